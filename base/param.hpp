@@ -1,0 +1,100 @@
+// Declaring parameters. A struct holds them as typed fields with their defaults, and names them:
+//
+//     struct params {
+//         moor::byte_size limit{64_KiB};
+//         void bind(moor::binder& bind) { bind("limit", limit, "Bytes kept pinned"); }
+//     };
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <moor/export.hpp>
+
+namespace moor {
+
+inline namespace literals {
+constexpr std::size_t operator""_KiB(unsigned long long count) {
+    return count << 10U;
+}
+constexpr std::size_t operator""_MiB(unsigned long long count) {
+    return count << 20U;
+}
+} // namespace literals
+
+/// A number of bytes, such as `64k` or `1.5 GiB`.
+struct byte_size {
+    std::size_t bytes = 0;
+};
+
+/// A size, `unlimited`, or `auto` (no value).
+struct size_limit {
+    static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
+    std::optional<std::size_t> bytes;
+};
+
+/// `a,b` allows these, in this order; `^a,b` excludes them; empty allows all.
+struct name_list {
+    bool excludes = false;
+    std::vector<std::string> names;
+};
+
+/// How much a framework says about its choices.
+enum class verbosity : int {
+    none = -1,
+    error = 0,
+    component = 10,
+    warn = 20,
+    info = 40,
+    trace = 60,
+    debug = 80,
+    max = 100,
+};
+
+using param_field = std::variant<bool*, int*, byte_size*, size_limit*, std::chrono::milliseconds*,
+                                 std::string*, name_list*, verbosity*>;
+
+struct param_options {
+    int level = 5; ///< 1 to 3 serve users, 4 to 6 tuners, 7 to 9 developers.
+    /// The range of an integer, a size in bytes or a time in milliseconds.
+    std::optional<std::int64_t> min{};
+    std::optional<std::int64_t> max{};
+};
+
+/// Visits a struct's parameters, either to list them or to fill them.
+class MOOR_EXPORT binder {
+public:
+    virtual ~binder() = default;
+
+    template <class T>
+    void operator()(std::string_view name, T& field, std::string_view help,
+                    const param_options& options = {}) {
+        visit(name, param_field{&field}, help, options);
+    }
+
+private:
+    virtual void visit(std::string_view name, param_field field, std::string_view help,
+                       const param_options& options) = 0;
+};
+
+struct no_params {
+    void bind(binder& /*unused*/) {}
+};
+
+/// Shows the parameters of `Params`, with their defaults, to a binder.
+template <class Params>
+void declare_params(binder& bind) {
+    Params{}.bind(bind);
+}
+
+/// A size as people read it, such as "1.5 MiB".
+MOOR_EXPORT std::string format_size(std::size_t count);
+
+} // namespace moor

@@ -1,0 +1,18 @@
+// moor's parameters as Open MPI's: each NAME is also btl_moor_NAME.
+#pragma once
+
+#include <vector>
+
+#include <moor/setting.hpp>
+
+#include "contrib/ompi/opal.hpp"
+
+namespace moor::ompi {
+
+/// Shows every parameter to Open MPI, and so to ompi_info.
+void register_parameters(const mca_base_component_t& component);
+
+/// What the user set through Open MPI or `moor env`, misspelt names included.
+std::vector<setting> collect_settings();
+
+} // namespace moor::ompi

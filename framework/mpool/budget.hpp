@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <moor/export.hpp>
+#include <moor/param.hpp>
+
+namespace moor {
+
+/// The bytes that this process may pin, and who holds them. Thread-safe.
+class MOOR_EXPORT memory_budget {
+public:
+    /// Bytes set aside for queues and buffers, until this is destroyed.
+    class MOOR_EXPORT reservation {
+    public:
+        reservation() = default;
+        reservation(reservation&& other) noexcept;
+        reservation& operator=(reservation other) noexcept;
+        ~reservation();
+
+    private:
+        friend class memory_budget;
+        memory_budget* budget_ = nullptr;
+        std::size_t bytes_ = 0;
+    };
+
+    explicit memory_budget(size_limit setting);
+
+    /// Tells an automatic budget how many ranks share this node's memory.
+    void share_node_with(unsigned ranks);
+
+    [[nodiscard]] std::size_t limit() const noexcept;
+    /// The limit less the reservations: what is left for the program's own buffers.
+    [[nodiscard]] std::size_t room_for_regions() const noexcept;
+    [[nodiscard]] std::size_t pinned_peak() const noexcept;
+
+    /// Evicts idle regions as needed. Empty if the bytes do not fit even then.
+    [[nodiscard]] std::optional<reservation> reserve(std::size_t bytes);
+
+    /// Calls `create`, which returns 0 or an errno. While it reports a shortage and something can
+    /// be evicted, evicts about `bytes` and calls it again. Returns its last result.
+    int create_evicting(std::size_t bytes, const std::function<int()>& create);
+
+    /// Says that `needed` bytes do not fit: which limit decides, its value, and how to raise it.
+    [[nodiscard]] std::string explain_shortage(std::size_t needed) const;
+};
+
+} // namespace moor

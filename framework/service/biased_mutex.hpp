@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include <moor/export.hpp>
+
+namespace moor {
+
+/// Whether process_barrier() works here. Cheap.
+MOOR_EXPORT bool has_process_barrier() noexcept;
+
+/// Acts as a full memory barrier on every thread of the process, so that the other side of a
+/// handshake needs only a compiler barrier. Takes microseconds; the first call, milliseconds.
+MOOR_EXPORT void process_barrier() noexcept;
+
+/// A mutex that costs the thread that made it no atomic instruction, until another thread calls
+/// lock(). A thread that comes seldom calls visit() instead, which leaves the bias in place.
+class MOOR_EXPORT biased_mutex {
+public:
+    biased_mutex() noexcept;
+
+    void lock() noexcept {
+        if (owner_ == __builtin_thread_pointer()) [[likely]] {
+            owner_inside_.store(true, std::memory_order_relaxed);
+            std::atomic_signal_fence(std::memory_order_seq_cst); // Pairs with process_barrier().
+            if (!contested_.load(std::memory_order_acquire)) [[likely]] {
+                return;
+            }
+            owner_inside_.store(false, std::memory_order_release);
+        }
+        lock_slowly();
+    }
+
+    void visit() noexcept;
+
+    void unlock() noexcept {
+        if (holder_ == holder::owner) [[likely]] {
+            owner_inside_.store(false, std::memory_order_release);
+        } else {
+            unlock_slowly();
+        }
+    }
+
+private:
+    enum class holder : unsigned char { owner, locker, visitor };
+
+    void lock_slowly() noexcept;
+    void unlock_slowly() noexcept;
+    bool exclude_owner() noexcept;
+
+    const decltype(__builtin_thread_pointer()) owner_ = __builtin_thread_pointer();
+    std::atomic<bool> owner_inside_{false};
+    std::atomic<bool> contested_; ///< The owner must take mutex_ too.
+    holder holder_ = holder::owner;
+    std::mutex mutex_;
+};
+
+} // namespace moor

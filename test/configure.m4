@@ -1,0 +1,3 @@
+# Only the tests need these, so moor builds and installs without them.
+PKG_CHECK_MODULES([GTEST], [gmock_main], [],
+  [AC_MSG_WARN([make check needs GoogleTest (Debian packages libgtest-dev and libgmock-dev)])])
