@@ -30,7 +30,7 @@ private:
     [[nodiscard]] std::string used(const framework_id& framework) const;
 
     mutable std::mutex mutex_;
-    std::map<std::string_view, std::set<std::string>> used_;
+    std::map<std::string, std::set<std::string>> used_;
     std::map<std::string, unsigned> connections_;
 };
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <thread>
 
 #include <moor/biased_mutex.hpp>
 #include <moor/export.hpp>
@@ -12,6 +13,10 @@ namespace moor {
 
 class service_thread;
 struct service_task;
+
+/// Starts a thread with every signal blocked, so that the host's handlers never run on it.
+/// `name` is a literal of at most 15 characters.
+MOOR_EXPORT std::thread start_thread(const char* name, std::function<void()> body);
 
 /// Keeps a handler registered. Once this is gone the handler never starts again. Destroy it with
 /// its strand locked, and before its descriptor closes; a handler may destroy its own.

@@ -1,0 +1,64 @@
+#include <thread>
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <moor/biased_mutex.hpp>
+
+namespace moor {
+namespace {
+
+long membarrier(membarrier_cmd command) noexcept {
+    return ::syscall(SYS_membarrier, command, 0, 0);
+}
+
+} // namespace
+
+bool has_process_barrier() noexcept {
+    static const long commands = membarrier(MEMBARRIER_CMD_QUERY);
+    return commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0;
+}
+
+void process_barrier() noexcept {
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
+    membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    // Only a passing lack of kernel memory can still refuse it.
+    while (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0 && errno == ENOMEM) {
+        std::this_thread::yield();
+    }
+}
+
+biased_mutex::biased_mutex() noexcept : contested_{!has_process_barrier()} {}
+
+void biased_mutex::lock_slowly() noexcept {
+    mutex_.lock();
+    if (owner_ != __builtin_thread_pointer()) exclude_owner();
+    holder_ = holder::locker;
+}
+
+void biased_mutex::visit() noexcept {
+    mutex_.lock();
+    holder_ = exclude_owner() ? holder::visitor : holder::locker;
+}
+
+void biased_mutex::unlock_slowly() noexcept {
+    const bool restore_bias = holder_ == holder::visitor;
+    holder_ = holder::owner;
+    if (restore_bias) contested_.store(false, std::memory_order_release);
+    mutex_.unlock();
+}
+
+/// Returns whether the bias was in place.
+bool biased_mutex::exclude_owner() noexcept {
+    if (contested_.load(std::memory_order_relaxed)) return false;
+    contested_.store(true, std::memory_order_relaxed);
+    process_barrier();
+    while (owner_inside_.load(std::memory_order_acquire)) {
+        // The owner often shares this core, and yielding does not reliably let it run.
+        std::this_thread::sleep_for(std::chrono::microseconds{1});
+    }
+    return true;
+}
+
+} // namespace moor
