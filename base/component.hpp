@@ -9,7 +9,8 @@
 //     };
 //     MOOR_COMPONENT(mpool, mine, mine);
 //
-// The constructor declines by throwing; the exception's text is the reason.
+// The constructor declines by throwing; the exception's text is the reason. An error with
+// status::bad_parameter is the user's mistake instead, and ends the selection.
 #pragma once
 
 #include <memory>

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <moor/export.hpp>
@@ -24,14 +25,24 @@ using help_sink = std::function<void(const help_message&)>;
 class MOOR_EXPORT help_desk {
 public:
     explicit help_desk(help_sink sink = {});
+    help_desk(const help_desk&) = delete;
+    help_desk& operator=(const help_desk&) = delete;
     ~help_desk();
 
     void show(const help_message& message);
+    /// For a standing fact, such as a misspelt name: meeting it again is no recurrence.
+    void show_uncounted(const help_message& message);
 
 private:
+    void deliver(const help_message& message) const;
+
     help_sink sink_;
     std::mutex mutex_;
-    std::map<std::pair<std::string, std::string>, unsigned> counts_;
+    std::map<std::pair<std::string, std::string>, unsigned> repeats_;
 };
+
+/// Writes "moor: TEXT" and a newline to standard error in one piece, so that the lines of several
+/// processes do not mingle.
+MOOR_EXPORT void print_message(std::string_view text);
 
 } // namespace moor

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <moor/catalog.hpp>
 #include <moor/component.hpp>
 #include <moor/error.hpp>
 #include <moor/help.hpp>
@@ -23,7 +24,11 @@ struct blueprint {
 struct runtime_options {
     std::vector<setting> settings{}; ///< The program's own, each ranked by its source.
     help_sink sink{};
+    file_settings launch_files{}; ///< Copies from the launching node, for a node that lacks them.
 };
+
+/// Lists what exists, with default values, however bad the settings are. Prints nothing.
+MOOR_EXPORT catalog list_defaults(const blueprint& plan, const runtime_options& options);
 
 /// Why a candidate was passed over.
 struct rejection {
@@ -58,7 +63,7 @@ public:
     }
 
     /// Makes the first candidate that does not decline, or only the one called `name`.
-    /// Throws, with each candidate's reason, if none is left.
+    /// Throws, with each candidate's reason, if none is left. A constructor may select in turn.
     template <class Interface>
     std::unique_ptr<Interface> select_first(const resource_set& offered,
                                             std::string_view name = {}) {
@@ -82,6 +87,13 @@ public:
     void trace(const framework_id& framework, verbosity level, std::string_view text) const;
 
     help_desk& help() noexcept;
+
+    /// Every component and parameter. Loads all plug-ins.
+    [[nodiscard]] catalog list() const;
+    /// Every setting given, overruled and misspelt ones included, the lowest first.
+    [[nodiscard]] const std::vector<setting>& settings() const noexcept;
+    /// What the user's own parameter files hold: `param_files`, and the one in the home folder.
+    [[nodiscard]] const file_settings& user_files() const noexcept;
 
 private:
     template <class Interface>

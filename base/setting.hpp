@@ -1,6 +1,11 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include <moor/export.hpp>
 
 namespace moor {
 
@@ -26,5 +31,14 @@ struct setting {
     std::string value;
     setting_source source{};
 };
+
+/// The settings of parameter files, by each file's name as the user wrote it.
+using file_settings = std::map<std::string, std::vector<setting>>;
+
+/// A source as people read it, such as "default" or "file (PATH:LINE)".
+MOOR_EXPORT std::string to_string(const setting_source& source);
+
+/// A setting of NAME for each environment variable called `prefix` and then NAME.
+MOOR_EXPORT std::vector<setting> environment_settings(std::string_view prefix, source_kind kind);
 
 } // namespace moor

@@ -1,0 +1,17 @@
+#include <system_error>
+
+#include <fmt/core.h>
+
+#include <moor/error.hpp>
+
+namespace moor {
+
+error::~error() = default;
+
+void throw_errno(std::string_view action, int number) {
+    const bool shortage = number == ENOMEM || number == EAGAIN;
+    throw error{shortage ? status::out_of_resource : status::failure,
+                fmt::format("{}: {}", action, std::generic_category().message(number))};
+}
+
+} // namespace moor
