@@ -6,6 +6,7 @@
 #include <moor/cpc.hpp>
 #include <moor/memory.hpp>
 #include <moor/mpool.hpp>
+#include <moor/node_file.hpp>
 #include <moor/path.hpp>
 #include <moor/rte.hpp>
 #include <moor/statistics.hpp>
@@ -28,6 +29,7 @@ struct context_params {
              {.level = 1});
         bind("stats", stats, "At exit, each rank prints a line of counters on standard error",
              {.level = 1});
+        declare_params<node_file_params>(bind);
     }
 };
 
