@@ -42,6 +42,8 @@ inline std::size_t whole_pages(std::size_t length) noexcept {
 class MOOR_EXPORT topology {
 public:
     topology();
+    /// Reads the list of nodes, and where adapters sit, under another folder than /sys.
+    explicit topology(std::string_view sysfs);
     ~topology();
 
     /// Prefers, for pages not yet touched, the NUMA node of an adapter (such as "mlx5_0") or,
@@ -52,7 +54,7 @@ public:
     [[nodiscard]] unsigned distance_to(std::string_view adapter) noexcept;
 
 private:
-    struct state;
+    class state;
     std::unique_ptr<state> state_;
 };
 
