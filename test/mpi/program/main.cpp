@@ -1,0 +1,66 @@
+// mpirun -n RANKS scenarios NAME...
+//
+// An ordinary MPI program that checks every byte it receives. It runs the named scenarios in turn,
+// and prints "NAME ok" after each.
+#include <algorithm>
+#include <cstdio>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "test/mpi/program/scenarios.hpp"
+
+using namespace moor::test;
+
+int main(int argc, char** argv) try {
+    const std::map<std::string_view, void (*)(const world&)> scenarios{
+        {"greet", greet_everyone},
+        {"sizes", all_sizes},
+        {"alltoall", rotating_alltoall},
+        {"alltoallv", rotating_alltoallv},
+        {"huge", huge_message},
+        {"in-flight", many_in_flight},
+        {"late-receiver", late_receiver},
+        {"repeated", repeated_transfer},
+        {"remapped", replaced_mappings},
+        {"reallocated", replaced_allocations},
+        {"read-only", read_only_buffers},
+        {"file-backed", file_backed_buffers},
+        {"datatypes", derived_datatypes},
+        {"send-modes", send_modes},
+        {"threads", many_threads},
+        {"fork", forking},
+        {"early-finalize", early_finalize}, // Only as the last.
+        {"killed", killed_rank},            // Ends the job.
+    };
+
+    const std::vector<std::string_view> names(argv + 1, argv + argc);
+    if (names.empty() ||
+        !std::ranges::all_of(names, [&](auto name) { return scenarios.contains(name); })) {
+        fmt::print(stderr, "Name one or more scenarios:\n");
+        for (const auto& scenario : scenarios) fmt::print(stderr, "  {}\n", scenario.first);
+        return 2;
+    }
+
+    // Asking for threads changes the path of every message, so the others do not.
+    const int wanted =
+        std::ranges::count(names, "threads") > 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv, wanted, &provided);
+    require(provided >= wanted, "MPI_THREAD_MULTIPLE is not provided");
+
+    const world job;
+    for (const auto& name : names) {
+        scenarios.at(name)(job);
+        if (&name != &names.back()) {
+            MPI_Barrier(MPI_COMM_WORLD);
+        } else {
+            MPI_Finalize();
+        }
+        if (job.rank == 0) fmt::print("{} ok\n", name);
+        std::fflush(stdout);
+    }
+} catch (const std::exception& problem) {
+    std::fputs(problem.what(), stderr);
+    return 1;
+}

@@ -1,0 +1,45 @@
+// Jobs that run the program in test/mpi/program, and what must be true of them.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "test/support/mpi_job.hpp"
+#include "test/support/stats.hpp"
+
+namespace moor::test {
+
+/// A job that runs these scenarios and prints stats lines.
+mpi_job scenario_job(const words& scenarios, std::size_t ranks = 2,
+                     std::map<std::string, std::string> settings = {});
+
+/// Runs the job. It must succeed, pass every scenario, and print nothing else but a stats line for
+/// each rank, whose data went over `transport`. If MOOR_TEST_CPC is set, as in a suite that forces
+/// a connection manager, every connection must be that manager's.
+std::vector<rank_stats> run_healthy(const mpi_job& job, std::string_view transport);
+
+/// NetPIPE checks every byte of messages up to `largest`, over `transport`.
+void expect_netpipe_passes(const std::string& transport, std::size_t largest);
+
+/// A rank that dies in the middle of a transfer ends the job.
+void expect_killed_rank_ends_job(const std::string& transport);
+
+/// Lists of scenarios that share a launch, since MPI_Init is slow in the guest. A list's name is
+/// that of its test.
+struct scenario_group {
+    std::string name;
+    words scenarios;
+
+    friend void PrintTo(const scenario_group& group, std::ostream* out) { *out << group.name; }
+};
+
+/// Every scenario of a healthy job.
+inline auto all_groups() {
+    return testing::Values(
+        scenario_group{"Sizes", {"sizes", "datatypes", "send-modes"}},
+        scenario_group{"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
+        scenario_group{"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
+        scenario_group{"Timing", {"greet", "late-receiver", "early-finalize"}},
+        scenario_group{"Threads", {"threads"}});
+}
+
+} // namespace moor::test

@@ -1,0 +1,48 @@
+// MPI jobs over shared memory, on any machine.
+#include "test/mpi/scenario_job.hpp"
+
+namespace moor::test {
+namespace {
+
+using namespace testing;
+
+class Shm : public TestWithParam<scenario_group> {};
+
+TEST_P(Shm, TwoRanks) {
+    run_healthy(scenario_job(GetParam().scenarios, 2), "shm");
+}
+
+TEST_P(Shm, FiveRanks) {
+    run_healthy(scenario_job(GetParam().scenarios, 5), "shm");
+}
+
+INSTANTIATE_TEST_SUITE_P(, Shm, all_groups(), PrintToStringParamName());
+
+TEST(ShmJob, NeedsNoLockedMemory) {
+    auto job = scenario_job({"greet", "repeated"});
+    job.program = after_shell("ulimit -l 0", job.program);
+    EXPECT_THAT(run_healthy(job, "shm"), Each(Field(&rank_stats::pinned_peak, 0)));
+}
+
+TEST(ShmJob, ConnectsSixteenRanks) {
+    run_healthy(scenario_job({"greet"}, 16), "shm");
+}
+
+TEST(ShmJob, PrintsNothingByDefault) {
+    auto job = scenario_job({"greet"});
+    job.settings.clear();
+    const auto result = run_mpi(job);
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.out + result.err, "greet ok\n");
+}
+
+TEST(ShmJob, PassesNetpipe) {
+    expect_netpipe_passes("shm", 8 << 20);
+}
+
+TEST(ShmJob, EndsWhenARankIsKilled) {
+    expect_killed_rank_ends_job("shm");
+}
+
+} // namespace
+} // namespace moor::test
