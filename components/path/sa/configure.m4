@@ -1,0 +1,1 @@
+MOOR_REQUIRE_MODULE([UMAD], [libibumad], [libibumad-dev])
