@@ -62,25 +62,34 @@ bool is_blank(char letter) {
 
 class parser {
 public:
-    parser(std::string_view text, std::string_view path, source_kind kind)
-        : rest_{text}, path_{path}, kind_{kind} {}
+    parser(std::string_view text, std::string_view path, source_kind kind, std::string_view prefix)
+        : rest_{text}, path_{path}, kind_{kind}, prefix_{prefix} {}
 
-    std::vector<setting> settings() {
-        std::vector<setting> found;
+    std::vector<setting> settings() && {
         for (skip_filler(); !rest_.empty(); skip_filler()) {
             if (at_line_end()) {
                 advance(1);
                 statement_.reset();
-            } else if (at("-mca") || at("--mca")) {
-                found.push_back(option());
             } else {
-                found.push_back(assignment());
+                take_statement();
             }
         }
-        return found;
+        return std::move(found_);
     }
 
 private:
+    void take_statement() {
+        try {
+            setting next = at("-mca") || at("--mca") ? option() : assignment();
+            if (!same_name(next.name.substr(0, prefix_.size()), prefix_)) return;
+            next.name.erase(0, prefix_.size());
+            found_.push_back(std::move(next));
+        } catch (const error&) {
+            if (line().find(prefix_) != std::string_view::npos) throw;
+            advance(rest_.find('\n'));
+        }
+    }
+
     /// `name = value`, which takes the rest of its line.
     setting assignment() {
         if (statement_) fail("expected only a comment after the value");
@@ -156,9 +165,12 @@ private:
     [[nodiscard]] bool at_line_end() const { return rest_.empty() || at("\n"); }
     [[nodiscard]] std::string place() const { return fmt::format("{}:{}", path_, line_); }
 
+    [[nodiscard]] std::string_view line() const {
+        return statement_->substr(0, statement_->find('\n'));
+    }
+
     [[noreturn]] void fail(std::string_view reason) const {
-        const std::string_view line = statement_->substr(0, statement_->find('\n'));
-        refuse(place(), fmt::format("{} in {}", reason, quoted(line)));
+        refuse(place(), fmt::format("{} in {}", reason, quoted(line())));
     }
 
     std::string_view rest_;
@@ -166,17 +178,21 @@ private:
     std::size_t line_ = 1;
     std::string_view path_;
     source_kind kind_;
+    std::string_view prefix_;
+    std::vector<setting> found_;
 };
 
 } // namespace
 
 std::vector<setting> parse_param_file(std::string_view text, const std::string& path,
-                                      source_kind kind) {
+                                      source_kind kind, std::string_view prefix) {
+    if (lower_case(text).find(prefix) == std::string::npos) return {};
     check_is_text(text, path);
-    return parser{normalised(text), path, kind}.settings();
+    return parser{normalised(text), path, kind, prefix}.settings();
 }
 
-std::vector<setting> read_param_file(const std::string& path, source_kind kind) {
+std::vector<setting> read_param_file(const std::string& path, source_kind kind,
+                                     std::string_view prefix) {
     const auto check = [&](auto result) {
         if (result < 0) refuse(path, "cannot read it: " + std::generic_category().message(errno));
         return result;
@@ -193,7 +209,7 @@ std::vector<setting> read_param_file(const std::string& path, source_kind kind) 
         if (count == 0) break;
         text.append(block.data(), static_cast<std::size_t>(count));
     }
-    return parse_param_file(text, path, kind);
+    return parse_param_file(text, path, kind, prefix);
 }
 
 } // namespace moor

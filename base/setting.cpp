@@ -7,31 +7,23 @@
 #include "base/text.hpp"
 
 namespace moor {
-namespace {
 
-std::string_view label(source_kind kind) {
-    switch (kind) {
+std::string to_string(const setting_source& source) {
+    switch (source.kind) {
     case source_kind::default_value:
         return "default";
-    case source_kind::environment:
-        return "environment";
     case source_kind::program:
-        return "command line";
+        return source.place.empty() ? "program" : source.place;
+    case source_kind::environment:
+        return fmt::format("environment ({})", source.place);
     case source_kind::override_file:
-        return "override file";
+        return fmt::format("override file ({})", source.place);
     default:
-        return "file";
+        return fmt::format("file ({})", source.place);
     }
 }
 
-} // namespace
-
-std::string to_string(const setting_source& source) {
-    if (!source.place.empty()) return fmt::format("{} ({})", label(source.kind), source.place);
-    return std::string{source.kind == source_kind::program ? "program" : label(source.kind)};
-}
-
-std::vector<setting> environment_settings(std::string_view prefix, source_kind kind) {
+std::vector<setting> environment_settings(std::string_view prefix) {
     std::vector<setting> found;
     // A set-user-ID host must not load plug-ins of its caller's choosing.
     if (environ == nullptr || ::getauxval(AT_SECURE) != 0) return found;
@@ -43,7 +35,7 @@ std::vector<setting> environment_settings(std::string_view prefix, source_kind k
         if (!same_name(variable.substr(0, prefix.size()), prefix)) continue;
         found.push_back({lower_case(variable.substr(prefix.size())),
                          std::string{text.substr(equals + 1)},
-                         {kind, std::string{variable}}});
+                         {source_kind::environment, std::string{variable}}});
     }
     return found;
 }

@@ -22,7 +22,7 @@ enum class source_kind {
 
 struct setting_source {
     source_kind kind = source_kind::program;
-    std::string place{}; ///< "PATH:LINE", a variable's name, or empty.
+    std::string place{}; ///< "PATH:LINE", a variable's name, or how the program got it.
 };
 
 /// A parameter's value as someone wrote it.
@@ -39,6 +39,6 @@ using file_settings = std::map<std::string, std::vector<setting>>;
 MOOR_EXPORT std::string to_string(const setting_source& source);
 
 /// A setting of NAME for each environment variable called `prefix` and then NAME.
-MOOR_EXPORT std::vector<setting> environment_settings(std::string_view prefix, source_kind kind);
+MOOR_EXPORT std::vector<setting> environment_settings(std::string_view prefix);
 
 } // namespace moor

@@ -42,7 +42,7 @@ setting_table::setting_table(const runtime_options& options, help_desk& help) {
     add(options.settings);
     add(read_if_present(etc + "/moor-mca-params.conf", source_kind::system_file));
     add_user_file("~/.moor/mca-params.conf", source_kind::user_file, options.launch_files);
-    add(environment_settings("MOOR_MCA_", source_kind::environment));
+    add(environment_settings("MOOR_MCA_"));
     add(read_if_present(etc + "/moor-mca-params-override.conf", source_kind::override_file));
     add_param_files(options.launch_files, help);
 }
