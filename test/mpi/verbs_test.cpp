@@ -90,7 +90,9 @@ TEST_F(Limited, AKilledRankEndsTheJob) {
     expect_killed_rank_ends_job("verbs");
 }
 
-/// Two nodes of two ranks, which differ from one in their host names alone.
+// As root.
+
+/// Two nodes of two ranks, made from host names. Each rank may lock 2 MiB.
 class TwoNodes : public Test {
 protected:
     static mpi_job spread(mpi_job job) {
@@ -109,7 +111,7 @@ protected:
 TEST_F(TwoNodes, MixSharedMemoryAndVerbs) {
     EXPECT_THAT(
         run_healthy(spread(scenario_job({"greet", "alltoallv", "remapped"}, 4)), "shm,verbs"),
-        Each(pins_at_most(locked_memory_limit())));
+        Each(pins_at_most(2_MiB)));
 }
 
 TEST_F(TwoNodes, GetSettingsFromTheCommandLineAndTheEnvironment) {
