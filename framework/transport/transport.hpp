@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -141,9 +142,19 @@ struct transport_resources {
     token admission;
 };
 
+struct transport_base_params {
+    std::chrono::milliseconds close_timeout{10'000};
+
+    void bind(binder& bind) {
+        bind("close_timeout", close_timeout,
+             "How long a closing rank waits for its last messages to be delivered");
+    }
+};
+
 class MOOR_EXPORT transport : public context_component {
 public:
-    static constexpr framework_id framework{"transport", MOOR_API_transport};
+    static constexpr framework_id framework{"transport", MOOR_API_transport,
+                                            declare_params<transport_base_params>};
     using resources = transport_resources;
 
     /// What peers need in order to reach this process.

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include <moor/transport.hpp>
+
+#include "framework/transfer/address_card.hpp"
+#include "framework/transfer/loopback.hpp"
+#include "framework/transfer/peer.hpp"
+
+namespace moor {
+
+/// This rank's transports, its peers, and which transport carries each.
+class directory {
+public:
+    directory(context& owner, switchboard& board, const transport_resources& resources);
+    ~directory();
+
+    [[nodiscard]] const address_card& card() const noexcept { return card_; }
+    /// It may grow whenever the strand is unlocked.
+    [[nodiscard]] const std::vector<transport*>& polled() const noexcept { return polled_; }
+
+    /// Null unless the peer is this rank, was added, or has sent something.
+    peer* find(process_name name);
+    /// Takes the first transport that both have, in the lower rank's order, that reaches the peer.
+    peer& add(process_name name, const address_card& theirs);
+    /// The peer at the other end of a channel that has delivered something, or failed.
+    peer& peer_on(channel& way, const transport* carrier) {
+        return way.user != nullptr ? peer_of(*way.user) : meet(way, carrier);
+    }
+
+    /// Where to pin memory that any peer may use: in the domain of a peer that has one.
+    rma_domain* likeliest_domain() noexcept;
+
+    template <class Visitor>
+    void for_each_peer(Visitor visit) {
+        for (auto& [name, known] : peers_) visit(known.state);
+    }
+
+private:
+    struct entry {
+        entry(switchboard& board, channel& way, const transport* chosen) noexcept
+            : state{board, way}, carrier{chosen} {}
+        peer state;
+        const transport* carrier;
+    };
+
+    peer& insert(channel& way, const transport* carrier);
+    peer& meet(channel& way, const transport* carrier);
+    void note_use(const transport* carrier);
+
+    context& owner_;
+    switchboard& board_;
+    process_name self_;
+    address_card card_;
+    std::vector<std::unique_ptr<transport>> transports_; ///< In the order of card_.entries.
+    std::unique_ptr<loopback> loopback_;
+    std::vector<transport*> polled_;
+    std::map<process_name, entry> peers_;
+};
+
+} // namespace moor

@@ -1,0 +1,246 @@
+#include "framework/transfer/engine.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include <moor/statistics.hpp>
+
+namespace moor {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Messages taken from one transport before the others, and the program, get their turn.
+constexpr unsigned messages_per_turn = 32;
+/// Reading the clock costs more than a poll.
+constexpr std::uint64_t rounds_per_clock_reading = 64;
+
+/// The service thread polls for a slice, naps, and gives up once peers have gone quiet.
+constexpr auto assist_slice = 200us;
+constexpr auto assist_nap = 20us;
+constexpr auto assist_linger = 2ms;
+
+} // namespace
+
+messenger::engine::engine(context& owner, strand& serial, recipient& program,
+                          const resource_set& for_rte)
+    : owner_{owner},
+      serial_{serial},
+      program_{program},
+      launcher_{owner.select_first<rte>(for_rte)},
+      shape_{launcher_->shape()},
+      close_timeout_{owner.read<transport_base_params>("transport_base_").close_timeout} {
+    owner.stats().rank = shape_.self.rank;
+    owner.budget().share_node_with(shape_.ranks_on_node);
+    const std::lock_guard lock{serial_};
+    directory_.emplace(owner, board_, transport_resources{serial_, *this, shape_, token::random()});
+    mover_.emplace(board_, owner.budget());
+}
+
+messenger::engine::~engine() {
+    const std::lock_guard lock{serial_};
+    drain();
+    owner_.stats().copied += mover_->copied();
+    mover_.reset();
+    directory_.reset();
+    assistance_ = {};
+}
+
+unsigned messenger::engine::progress() noexcept {
+    ++polls_;
+    unsigned events = 0;
+    if (!polling_) {
+        polling_ = true;
+        if (!held_.empty()) events += deliver_held();
+        events += poll(delivery::now);
+        polling_ = false;
+    }
+    if (!board_.busy.empty()) events += advance_busy_peers();
+    if (has_losses_ && !polling_) report_losses();
+    for (; !board_.ended.empty(); ++events) board_.ended.complete_one(serial_);
+    return events;
+}
+
+unsigned messenger::engine::poll(delivery mode) noexcept {
+    unsigned events = 0;
+    // NOLINTNEXTLINE(modernize-loop-convert): a delivery can add a transport
+    for (std::size_t index = 0; index < directory_->polled().size(); ++index) {
+        transport& carrier = *directory_->polled()[index];
+        arrival message;
+        for (unsigned turn = 0; turn < messages_per_turn && carrier.poll(message); ++turn) {
+            peer* from = nullptr;
+            try {
+                from = &directory_->peer_on(*message.from, &carrier);
+                if (!from->is_cut_off()) dispatch(*from, message, mode);
+            } catch (const std::exception& failure) {
+                if (from != nullptr) lose(*from, failure.what());
+            }
+            carrier.release();
+            ++events;
+        }
+    }
+    return events;
+}
+
+void messenger::engine::dispatch(peer& from, const arrival& message, delivery mode) {
+    const wire::kind type = wire::kind_of(message.label);
+    if (type == wire::kind::message && !from.is_collecting()) [[likely]] {
+        deliver(from, wire::tag_of(message.label), message.data, mode);
+    } else if (type == wire::kind::message) {
+        from.collect(message.data);
+        deliver(from, wire::tag_of(message.label), from.take_collected(), mode);
+    } else if (type == wire::kind::fragment) {
+        from.collect(message.data);
+    } else {
+        ++protocol_steps_;
+        mover_->receive(from, type, message.data);
+    }
+}
+
+void messenger::engine::deliver(peer& from, message_tag tag, byte_view message, delivery mode) {
+    if (mode == delivery::now) {
+        serial_.unlock();
+        program_.receive(from, tag, message);
+        serial_.lock();
+    } else if (mode == delivery::later) {
+        held_.push_back({&from, tag, {message.begin(), message.end()}});
+    }
+}
+
+unsigned messenger::engine::deliver_held() noexcept {
+    unsigned events = 0;
+    for (; !held_.empty(); held_.pop_front(), ++events) {
+        const held_message& oldest = held_.front();
+        deliver(*oldest.from, oldest.tag, oldest.data, delivery::now);
+    }
+    return events;
+}
+
+bool messenger::engine::advance(peer& with) noexcept {
+    try {
+        const bool flushed = with.flush();
+        if (!mover_->advance(with)) return flushed;
+        ++protocol_steps_;
+        with.silence.note_activity();
+    } catch (const std::exception& failure) {
+        lose(with, failure.what());
+    }
+    return true;
+}
+
+unsigned messenger::engine::advance_busy_peers() noexcept {
+    const bool check_silence = ++busy_rounds_ % rounds_per_clock_reading == 0;
+    const clock::time_point now = check_silence ? clock::now() : clock::time_point{};
+    unsigned events = 0;
+    std::vector<peer*>& busy = board_.busy;
+    for (std::size_t index = 0; index < busy.size();) {
+        peer& each = *busy[index];
+        events += advance(each) ? 1U : 0U;
+        const bool awaited = each.unfinished != 0 && each.on_adapter == 0;
+        if (check_silence && awaited && each.silence.has_run_out(now)) each.way().wake();
+        if (each.unfinished != 0 || each.is_owed_data()) {
+            ++index;
+        } else {
+            each.mark_idle();
+            busy[index] = busy.back();
+            busy.pop_back();
+        }
+    }
+    return events;
+}
+
+void messenger::engine::finished(rma_operation& operation, status outcome) noexcept {
+    ++protocol_steps_;
+    if (mover_) mover_->finished(operation, outcome);
+}
+
+void messenger::engine::lost(channel& broken, const std::string& reason) noexcept {
+    if (!mover_) return;
+    try {
+        lose(directory_->peer_on(broken, nullptr), reason.c_str());
+    } catch (const std::bad_alloc&) {
+        // Only a peer that was never known needs memory here, and nothing waits for it.
+    }
+}
+
+void messenger::engine::lose(peer& gone, const char* reason) noexcept {
+    if (gone.is_cut_off()) return;
+    gone.cut_off();
+    mover_->abandon(gone);
+    try {
+        gone.unreported_loss = reason;
+    } catch (const std::bad_alloc&) {
+        gone.unreported_loss = "out of memory"; // Short enough to need none.
+    }
+    has_losses_ = true;
+}
+
+void messenger::engine::report_losses() noexcept {
+    has_losses_ = false;
+    directory_->for_each_peer([&](peer& each) {
+        const std::string reason = std::exchange(each.unreported_loss, {});
+        if (reason.empty()) return;
+        serial_.unlock();
+        program_.lost(each, reason);
+        serial_.lock();
+    });
+}
+
+void messenger::engine::needs_polling() noexcept {
+    if (assistance_ || !mover_) return;
+    try {
+        assistance_ = serial_.after(0ns, [this] { assist(std::nullopt, clock::now()); });
+    } catch (const std::exception&) {
+        // A peer that waits asks again.
+    }
+}
+
+void messenger::engine::assist(std::optional<std::uint64_t> polls_before,
+                               clock::time_point last_work) {
+    const bool program_is_back = polling_ || polls_before.value_or(polls_) != polls_;
+    if (program_is_back) return;
+
+    board_.assisting = true;
+    const clock::time_point start = clock::now();
+    clock::time_point now = start;
+    do {
+        const std::uint64_t steps_before = protocol_steps_;
+        poll(delivery::later);
+        advance_busy_peers();
+        now = clock::now();
+        if (protocol_steps_ != steps_before) last_work = now;
+    } while (now - last_work < assist_nap && now - start < assist_slice);
+    board_.assisting = false;
+
+    if (now - last_work > assist_linger) return;
+    assistance_ =
+        serial_.after(assist_nap, [this, polls = polls_, last_work] { assist(polls, last_work); });
+}
+
+void messenger::engine::drain() noexcept {
+    const clock::time_point deadline = clock::now() + close_timeout_;
+    const auto poll_until = [&](auto finished) {
+        while (!finished() && clock::now() < deadline) {
+            if (poll(delivery::never) + advance_busy_peers() != 0) continue;
+            serial_.unlock();
+            std::this_thread::sleep_for(assist_nap);
+            serial_.lock();
+        }
+    };
+    poll_until([&] {
+        bool owing = false;
+        for (peer* const each : board_.busy) {
+            if (!each->is_owed_data()) continue;
+            owing = true;
+            if (each->silence.has_run_out(clock::now())) each->way().wake();
+        }
+        return !owing;
+    });
+    poll_until([&] {
+        bool closed = true;
+        for (transport* const carrier : directory_->polled()) closed &= carrier->close();
+        return closed;
+    });
+}
+
+} // namespace moor

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include <moor/messenger.hpp>
+
+#include "framework/transfer/directory.hpp"
+#include "framework/transfer/mover.hpp"
+
+namespace moor {
+
+/// Polls the transports and moves the peers' work along: on the program's thread when it calls
+/// progress(), and on the service thread when a peer cannot wait for that. Except for the
+/// constructor and the destructor, every call is made with the strand locked.
+class messenger::engine final : private transport_events {
+public:
+    engine(context& owner, strand& serial, recipient& program, const resource_set& for_rte);
+    ~engine() override;
+
+    [[nodiscard]] const job_shape& shape() const noexcept { return shape_; }
+    rte& launcher() noexcept { return *launcher_; }
+    directory& peers() noexcept { return *directory_; }
+    mover& transfers() noexcept { return *mover_; }
+
+    unsigned progress() noexcept;
+    /// Returns whether anything went out.
+    bool advance(peer& with) noexcept;
+
+private:
+    using clock = std::chrono::steady_clock;
+
+    /// What becomes of the program's messages.
+    enum class delivery { now, later, never };
+
+    struct held_message {
+        peer* from;
+        message_tag tag;
+        bytes data;
+    };
+
+    void finished(rma_operation& operation, status outcome) noexcept override;
+    void lost(channel& broken, const std::string& reason) noexcept override;
+    void needs_polling() noexcept override;
+
+    unsigned poll(delivery mode) noexcept;
+    void dispatch(peer& from, const arrival& message, delivery mode);
+    void deliver(peer& from, message_tag tag, byte_view message, delivery mode);
+    unsigned deliver_held() noexcept;
+    unsigned advance_busy_peers() noexcept;
+    void lose(peer& gone, const char* reason) noexcept;
+    void report_losses() noexcept;
+    void assist(std::optional<std::uint64_t> polls_before, clock::time_point last_work);
+    void drain() noexcept;
+
+    context& owner_;
+    strand& serial_;
+    recipient& program_;
+    std::unique_ptr<rte> launcher_;
+    job_shape shape_;
+    clock::duration close_timeout_;
+    switchboard board_;
+    std::optional<directory> directory_;
+    std::optional<mover> mover_; ///< Holds leases on the transports' pools.
+
+    std::deque<held_message> held_; ///< Arrived while the service thread polled.
+    bool polling_ = false;          ///< A message is being delivered with the strand unlocked.
+    bool has_losses_ = false;
+    std::uint64_t polls_ = 0;          ///< By the program.
+    std::uint64_t protocol_steps_ = 0; ///< Work other than receiving the program's messages.
+    std::uint64_t busy_rounds_ = 0;
+    subscription assistance_;
+};
+
+} // namespace moor

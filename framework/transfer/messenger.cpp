@@ -1,0 +1,93 @@
+#include <fmt/format.h>
+
+#include <moor/messenger.hpp>
+
+#include "framework/transfer/engine.hpp"
+
+namespace moor {
+
+messenger::messenger(context& owner, recipient& program, const resource_set& for_rte)
+    : serial_{owner.service()},
+      engine_{std::make_unique<engine>(owner, serial_, program, for_rte)} {
+    engine_->launcher().publish(engine_->peers().card().encode());
+}
+
+messenger::~messenger() = default;
+
+job_shape messenger::shape() const noexcept {
+    return engine_->shape();
+}
+
+endpoint& messenger::reach(process_name peer) {
+    std::unique_lock lock{serial_};
+    if (endpoint* const known = engine_->peers().find(peer)) return *known;
+    try {
+        lock.unlock(); // The lookup may wait, and may be the program's own code.
+        const address_card theirs = address_card::decode(engine_->launcher().lookup(peer));
+        lock.lock();
+        return engine_->peers().add(peer, theirs);
+    } catch (const error& failure) {
+        throw error{status::unreachable, fmt::format("rank {} cannot reach rank {}: {}",
+                                                     shape().self.rank, peer.rank, failure.what())};
+    }
+}
+
+bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view body,
+                     completion& done) {
+    if (head.size() + body.size() > max_message) {
+        throw error{status::bad_parameter,
+                    fmt::format("a message holds at most {}; expose larger data instead",
+                                format_size(max_message))};
+    }
+    const std::lock_guard lock{serial_};
+    return peer_of(to).send(tag, head, body, done);
+}
+
+messenger::exposure messenger::expose(byte_view memory, access_rights rights, pinning when,
+                                      const endpoint* reader) {
+    const std::lock_guard lock{serial_};
+    rma_domain* domain = nullptr;
+    if (when == pinning::now_if_room) {
+        domain = reader != nullptr ? static_cast<const peer*>(reader)->way().domain()
+                                   : engine_->peers().likeliest_domain();
+    }
+    exposure made;
+    made.key_ = engine_->transfers().exposures().add(memory, rights, domain);
+    made.owner_ = this;
+    return made;
+}
+
+messenger::exposure::~exposure() {
+    if (owner_ == nullptr) return;
+    const std::lock_guard lock{owner_->serial_};
+    owner_->engine_->transfers().exposures().remove(key_.exposure);
+}
+
+void messenger::get(endpoint& from, remote_address source, std::span<std::byte> target,
+                    completion& done) {
+    const std::lock_guard lock{serial_};
+    engine_->transfers().start(peer_of(from), direction::get, target, source, done);
+    engine_->advance(peer_of(from));
+}
+
+void messenger::put(endpoint& to, remote_address target, byte_view source, completion& done) {
+    const std::lock_guard lock{serial_};
+    engine_->transfers().start(peer_of(to), direction::put, without_const(source), target, done);
+    engine_->advance(peer_of(to));
+}
+
+void messenger::update(endpoint& owner, remote_address word, const atomic_update& change,
+                       std::span<std::byte> before, completion& done) {
+    if (!before.empty() && before.size() != change.width) {
+        throw error{status::bad_parameter, "an update's result must be as wide as its word"};
+    }
+    const std::lock_guard lock{serial_};
+    engine_->transfers().start_update(peer_of(owner), word, change, before, done);
+}
+
+unsigned messenger::progress() noexcept {
+    const std::lock_guard lock{serial_};
+    return engine_->progress();
+}
+
+} // namespace moor

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include <moor/budget.hpp>
+#include <moor/mpool.hpp>
+
+namespace moor {
+
+/// Shares out the budget's room. Whole buffers may stay pinned for as long as a peer likes, so
+/// together they must leave enough for the windows that keep every other transfer moving.
+class pin_policy {
+public:
+    /// A lease on a whole buffer, counted against their share.
+    class whole_lease {
+    public:
+        whole_lease() = default;
+        whole_lease(whole_lease&&) noexcept = default;
+        whole_lease& operator=(whole_lease&&) = delete;
+        ~whole_lease() {
+            if (held) policy_->whole_bytes_ -= bytes_;
+        }
+
+        lease held;
+
+    private:
+        friend class pin_policy;
+        pin_policy* policy_ = nullptr;
+        std::size_t bytes_ = 0;
+    };
+
+    explicit pin_policy(const memory_budget& budget) noexcept : budget_{budget} {}
+
+    [[nodiscard]] std::size_t window() const noexcept {
+        return std::clamp(std::bit_floor(budget_.room_for_regions() / 8), 16_KiB, 4_MiB);
+    }
+
+    /// Fills an empty `result`, unless the share is used up.
+    void pin_whole(mpool& pool, byte_view memory, access_rights rights,
+                   whole_lease& result) noexcept {
+        const std::size_t room = budget_.room_for_regions();
+        const std::size_t share = room - std::min(room, reserved_windows * window());
+        if (memory.empty() || memory.size() > share - std::min(share, whole_bytes_)) return;
+        result.held = lease{pool, memory, rights};
+        if (!result.held) return;
+        result.policy_ = this;
+        result.bytes_ = memory.size();
+        whole_bytes_ += memory.size();
+    }
+
+    /// With two in flight, the next is pinned while the adapter works on the first.
+    static constexpr unsigned windows_per_lane = 2;
+
+private:
+    static constexpr std::size_t reserved_windows = 2 * windows_per_lane;
+
+    const memory_budget& budget_;
+    std::size_t whole_bytes_ = 0;
+};
+
+} // namespace moor
