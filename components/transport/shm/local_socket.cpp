@@ -1,0 +1,114 @@
+#include "components/transport/shm/local_socket.hpp"
+
+#include <array>
+#include <climits>
+#include <cstring>
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+namespace moor::shm {
+namespace {
+
+constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+/// Calls bind or connect.
+int with_address(int (*call)(int, const sockaddr*, socklen_t), int socket, socket_name name) {
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+    const char* const end =
+        fmt::format_to(&address.sun_path[1], "moor-shm-{:016x}", static_cast<std::uint64_t>(name));
+    const auto length = end - reinterpret_cast<const char*>(&address);
+    return call(socket, reinterpret_cast<const sockaddr*>(&address),
+                static_cast<socklen_t>(length));
+}
+
+/// A notice, with room for one descriptor beside it.
+struct packet {
+    explicit packet(notice& content) noexcept : body{&content, sizeof content} {
+        header.msg_iov = &body;
+        header.msg_iovlen = 1;
+        header.msg_control = control.data();
+        header.msg_controllen = CMSG_LEN(sizeof(int));
+    }
+
+    iovec body;
+    alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+    msghdr header{};
+};
+
+} // namespace
+
+local_socket local_socket::open() {
+    return local_socket{check_errno(::socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "socket")};
+}
+
+local_socket local_socket::listen(socket_name name) {
+    local_socket made = open();
+    check_errno(with_address(::bind, made.descriptor(), name), "bind");
+    check_errno(::listen(made.descriptor(), INT_MAX), "listen");
+    return made;
+}
+
+std::optional<local_socket> local_socket::connect(socket_name name) {
+    local_socket made = open();
+    const int result = with_address(::connect, made.descriptor(), name);
+    if (result != 0 && errno == EAGAIN) return std::nullopt;
+    if (result != 0 && errno == ECONNREFUSED) throw error{status::unreachable, "it has ended"};
+    check_errno(result, "connect");
+    if (!made.is_with_same_user()) throw error{status::unreachable, "it runs as another user"};
+    return made;
+}
+
+std::optional<local_socket> local_socket::accept() const {
+    for (;;) {
+        const int accepted = ::accept4(descriptor(), nullptr, nullptr, socket_flags);
+        if (accepted < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return std::nullopt;
+        local_socket caller{check_errno(accepted, "accept")};
+        if (caller.is_with_same_user()) return caller;
+    }
+}
+
+bool local_socket::is_with_same_user() const noexcept {
+    ucred other{};
+    socklen_t length = sizeof other;
+    return ::getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 &&
+           other.uid == ::geteuid();
+}
+
+local_socket::state local_socket::send(const notice& said, int attached) const noexcept {
+    notice content = said;
+    packet out{content};
+    if (attached < 0) {
+        out.header.msg_controllen = 0;
+    } else {
+        cmsghdr& rights = *reinterpret_cast<cmsghdr*>(out.control.data());
+        rights.cmsg_len = CMSG_LEN(sizeof attached);
+        rights.cmsg_level = SOL_SOCKET;
+        rights.cmsg_type = SCM_RIGHTS;
+        std::memcpy(CMSG_DATA(&rights), &attached, sizeof attached);
+    }
+    if (::sendmsg(descriptor(), &out.header, MSG_NOSIGNAL) >= 0) return state::done;
+    // Too many descriptors are in flight while many ranks connect at once.
+    const bool passing = errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS;
+    return passing ? state::again : state::closed;
+}
+
+local_socket::state local_socket::receive(notice& heard, file_descriptor& attached) const noexcept {
+    packet in{heard};
+    ssize_t length = 0;
+    do { // A reset is reported ahead of the notices that came before it.
+        length = ::recvmsg(descriptor(), &in.header, MSG_CMSG_CLOEXEC);
+    } while (length < 0 && errno == ECONNRESET);
+    if (length < 0) return errno == EAGAIN ? state::again : state::closed;
+
+    if (cmsghdr* const rights = CMSG_FIRSTHDR(&in.header);
+        rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+        int number = -1;
+        std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+        attached = file_descriptor{number};
+    }
+    return length == sizeof heard ? state::done : state::closed;
+}
+
+} // namespace moor::shm

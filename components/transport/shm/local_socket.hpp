@@ -1,0 +1,53 @@
+// Unix sockets between neighbours. They carry no messages: they hand over segments, wake the
+// peer's service thread, and close when the peer dies.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <moor/file_descriptor.hpp>
+#include <moor/transport.hpp>
+
+#include "components/transport/shm/segment.hpp"
+
+namespace moor::shm {
+
+/// An abstract socket's name, which leaves nothing in the file system.
+enum class socket_name : std::uint64_t {};
+
+struct notice {
+    enum class kind : std::uint64_t { ring, wake, goodbye };
+
+    kind what = kind::wake;
+    token admission{}; ///< The listener's. It matters in the first notice that a listener gets.
+    process_name sender{};
+    segment_layout layout{}; ///< With kind::ring, which comes with the segment's descriptor.
+};
+
+/// Never blocks, and talks only to processes of this user.
+class local_socket {
+public:
+    enum class state { done, again, closed };
+
+    static local_socket listen(socket_name name);
+    /// Empty if the listener is too busy just now. Throws if there is none.
+    static std::optional<local_socket> connect(socket_name name);
+    /// Empty if nobody is waiting.
+    [[nodiscard]] std::optional<local_socket> accept() const;
+    void stop_listening() noexcept { socket_ = {}; }
+
+    [[nodiscard]] state send(const notice& said, int attached = -1) const noexcept;
+    /// What is not a notice counts as the end.
+    state receive(notice& heard, file_descriptor& attached) const noexcept;
+
+    [[nodiscard]] int descriptor() const noexcept { return socket_.get(); }
+
+private:
+    explicit local_socket(int descriptor) noexcept : socket_{descriptor} {}
+    static local_socket open();
+    [[nodiscard]] bool is_with_same_user() const noexcept;
+
+    file_descriptor socket_;
+};
+
+} // namespace moor::shm

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <boost/circular_buffer.hpp>
+
+#include <moor/transport.hpp>
+
+#include "components/transport/shm/local_socket.hpp"
+#include "components/transport/shm/ring.hpp"
+#include "components/transport/shm/segment.hpp"
+
+namespace moor::shm {
+
+class neighbour;
+
+/// What a channel needs of its transport.
+class neighbourhood {
+public:
+    virtual ~neighbourhood() = default;
+
+    /// Hands the neighbour its ring. Returns false if that has to be tried again.
+    virtual bool introduce(neighbour& to, const segment_layout& layout) = 0;
+    /// Takes back the chunks that any neighbour has read.
+    virtual void reclaim_chunks() noexcept = 0;
+    virtual void end(neighbour& gone, const char* reason) noexcept = 0;
+};
+
+/// The channel to one process of this node: a ring each way, each made by its writer.
+class neighbour final : public channel {
+public:
+    struct listener {
+        socket_name name;
+        token admission;
+    };
+
+    struct inbox {
+        inbox(const file_descriptor& file, const segment_layout& layout)
+            : view{file, layout}, ring{view.ring.pages(), view.chunks.pages()} {}
+        segment_view view;
+        ring_reader ring;
+    };
+
+    neighbour(process_name peer, neighbourhood& node, segment& own) noexcept
+        : channel{peer}, node_{node}, segment_{own} {}
+
+    std::span<std::byte> reserve(std::size_t wanted) noexcept override;
+    void commit(message_label label, std::size_t length) noexcept override;
+    void wake() noexcept override;
+
+    void reclaim_chunks() noexcept;
+    /// Sends nothing more, and takes back the chunks of a neighbour who will never read them.
+    void stop_sending() noexcept;
+
+    std::optional<listener> address;      ///< Unknown if it called us and was never looked up.
+    const local_socket* socket = nullptr; ///< Whichever side called.
+    std::optional<inbox> incoming;
+    bool said_goodbye = false;
+    std::optional<std::string> end_reason; ///< Reported once its ring is empty.
+
+private:
+    /// Enough to keep both sides copying, while one slow reader cannot take them all.
+    static constexpr std::size_t max_lent_chunks = 8;
+
+    struct loan {
+        std::uint32_t chunk;
+        std::uint64_t until; ///< The ring position after its record.
+    };
+
+    bool open() noexcept;
+    std::span<std::byte> reserve_in_ring(std::size_t length) noexcept;
+    std::span<std::byte> reserve_long(std::size_t wanted) noexcept;
+
+    std::optional<ring_writer> outgoing_;
+    std::size_t longest_in_ring_ = 0;
+    std::optional<std::uint32_t> reserved_chunk_;
+    neighbourhood& node_;
+    segment& segment_;
+    std::optional<segment::ring> ring_;
+    boost::circular_buffer<loan> loans_;
+};
+
+} // namespace moor::shm

@@ -1,0 +1,23 @@
+#include "components/transport/shm/node_identity.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <moor/error.hpp>
+
+namespace moor::shm {
+
+std::string node_identity() {
+    std::string boot;
+    std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot;
+    utsname system{};
+    check_errno(::uname(&system), "uname");
+    return fmt::format("{} {} {} {}", boot, &system.nodename[0],
+                       std::filesystem::read_symlink("/proc/self/ns/net").string(), ::geteuid());
+}
+
+} // namespace moor::shm
