@@ -1,5 +1,7 @@
 #include <array>
 #include <cstdio>
+#include <mutex>
+#include <optional>
 
 #include <moor/budget.hpp>
 #include <moor/context.hpp>
@@ -13,20 +15,23 @@
 #include <moor/topology.hpp>
 #include <moor/transport.hpp>
 
+#include "framework/mpool/caretaker.hpp"
 #include "framework/service/service_thread.hpp"
 
 namespace moor {
 namespace {
 
 struct context_params {
-    size_limit memory_budget;
+    budget_params budget;
+    bool memory_host_reports = false;
     bool stats = false;
 
     void bind(binder& bind) {
-        bind("memory_budget", memory_budget,
-             "Most bytes that this process pins: a size, unlimited, or auto, which follows the "
-             "locked-memory limit, RAM, the cgroup and the ranks on the node",
-             {.level = 1});
+        budget.bind(bind);
+        bind("memory_host_reports", memory_host_reports,
+             "The program promises to call moor_invalidate before it unmaps anything, which makes "
+             "cache hits cheaper. Under Open MPI this turns on Open MPI's memory hooks",
+             {.level = 4});
         bind("stats", stats, "At exit, each rank prints a line of counters on standard error",
              {.level = 1});
         declare_params<node_file_params>(bind);
@@ -45,13 +50,16 @@ const blueprint& moor_blueprint() {
 }
 
 struct context::shared {
-    explicit shared(runtime& base) : params{base.read<context_params>()}, service{base.help()} {}
+    explicit shared(runtime& base)
+        : params{base.read<context_params>()}, budget{base, params.budget}, service{base.help()} {}
 
     context_params params;
     statistics stats;
     topology machine;
-    memory_budget budget{params.memory_budget};
+    memory_budget budget;
     service_thread service;
+    std::mutex making_caretaker;
+    std::optional<caretaker> pool_caretaker;
 };
 
 context::context(runtime_options options)
@@ -62,7 +70,18 @@ context::~context() {
 }
 
 std::unique_ptr<mpool> context::create_mpool(const resource_set& offered, std::string_view name) {
-    return select_first<mpool>(offered, name);
+    auto pool = select_first<mpool>(offered, name);
+    stats().note_use(mpool::framework, pool->name());
+    return pool;
+}
+
+caretaker& context::pool_caretaker() {
+    const std::lock_guard lock{shared_->making_caretaker};
+    if (!shared_->pool_caretaker) {
+        shared_->pool_caretaker.emplace(*this,
+                                        monitor_resources{shared_->params.memory_host_reports});
+    }
+    return *shared_->pool_caretaker;
 }
 
 memory_budget& context::budget() noexcept {

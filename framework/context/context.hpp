@@ -7,6 +7,7 @@
 
 namespace moor {
 
+class caretaker;
 class memory_budget;
 class mpool;
 class service_thread;
@@ -32,6 +33,9 @@ public:
     topology& machine() noexcept;
 
 private:
+    friend class caching_pool;
+    caretaker& pool_caretaker();
+
     struct shared;
     std::unique_ptr<shared> shared_;
 };

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,7 +12,19 @@
 
 namespace moor {
 
-/// The bytes that this process may pin, and who holds them. Thread-safe.
+class pin_quota;
+class runtime;
+
+struct MOOR_EXPORT budget_params {
+    size_limit memory_budget;
+    size_limit node_memory_budget{size_limit::unlimited};
+    std::chrono::milliseconds node_timeout{100};
+
+    void bind(binder& bind);
+};
+
+/// The bytes that this process may pin, and who holds them. The pins of all its contexts count,
+/// and each holds that total to its own setting. Thread-safe.
 class MOOR_EXPORT memory_budget {
 public:
     /// Bytes set aside for queues and buffers, until this is destroyed.
@@ -23,11 +37,11 @@ public:
 
     private:
         friend class memory_budget;
-        memory_budget* budget_ = nullptr;
         std::size_t bytes_ = 0;
     };
 
-    explicit memory_budget(size_limit setting);
+    memory_budget(runtime& owner, const budget_params& params);
+    ~memory_budget();
 
     /// Tells an automatic budget how many ranks share this node's memory.
     void share_node_with(unsigned ranks);
@@ -46,6 +60,12 @@ public:
 
     /// Says that `needed` bytes do not fit: which limit decides, its value, and how to raise it.
     [[nodiscard]] std::string explain_shortage(std::size_t needed) const;
+
+    /// For the cache core.
+    pin_quota& quota() noexcept { return *quota_; }
+
+private:
+    std::unique_ptr<pin_quota> quota_;
 };
 
 } // namespace moor

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <moor/file_descriptor.hpp>
+#include <moor/memory.hpp>
+
+namespace moor::uffd {
+
+/// One line of /proc/self/maps.
+struct mapped_area {
+    address_range pages;
+    /// No file lies behind it, so nothing but this process's own calls can take its pages away.
+    bool private_anonymous = false;
+};
+
+/// Asks the kernel how this process's memory is mapped.
+class memory_map {
+public:
+    memory_map();
+
+    std::optional<mapped_area> area_at(std::uintptr_t address);
+
+private:
+    [[nodiscard]] std::optional<mapped_area> query(std::uintptr_t address);
+    [[nodiscard]] static std::optional<mapped_area> scan(std::uintptr_t address);
+
+    file_descriptor file_;
+    bool can_query_ = true;
+};
+
+} // namespace moor::uffd

@@ -1,0 +1,96 @@
+#include <mutex>
+#include <utility>
+
+#include <moor/budget.hpp>
+
+#include "framework/mpool/pin_quota.hpp"
+
+namespace moor {
+
+void budget_params::bind(binder& bind) {
+    bind("memory_budget", memory_budget,
+         "Most bytes that this process pins: a size, unlimited, or auto, which follows the "
+         "locked-memory limit, RAM, the cgroup and the ranks on the node",
+         {.level = 1});
+    bind("node_memory_budget", node_memory_budget,
+         "Most bytes that all of this user's moor processes on the node pin together",
+         {.level = 2});
+    bind("node_timeout", node_timeout, "How long to wait for a neighbour to give memory back",
+         {.level = 5, .min = 1, .max = 60'000});
+}
+
+memory_budget::reservation::reservation(reservation&& other) noexcept
+    : bytes_{std::exchange(other.bytes_, 0)} {}
+
+memory_budget::reservation& memory_budget::reservation::operator=(reservation other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+}
+
+memory_budget::reservation::~reservation() {
+    if (bytes_ == 0) return;
+    region_store& store = region_store::process();
+    const std::lock_guard lock{store};
+    store.unreserve(bytes_);
+}
+
+memory_budget::memory_budget(runtime& owner, const budget_params& params)
+    : quota_{std::make_unique<pin_quota>(owner, params)} {}
+
+memory_budget::~memory_budget() = default;
+
+void memory_budget::share_node_with(unsigned ranks) {
+    const std::lock_guard lock{quota_->store()};
+    quota_->share_node_with(ranks);
+}
+
+std::size_t memory_budget::limit() const noexcept {
+    const std::lock_guard lock{quota_->store()};
+    return quota_->limit();
+}
+
+std::size_t memory_budget::room_for_regions() const noexcept {
+    const std::lock_guard lock{quota_->store()};
+    return excess(quota_->limit(), quota_->store().reserved());
+}
+
+std::size_t memory_budget::pinned_peak() const noexcept {
+    const std::lock_guard lock{quota_->store()};
+    return quota_->store().peak();
+}
+
+std::optional<memory_budget::reservation> memory_budget::reserve(std::size_t bytes) {
+    region_store& store = quota_->store();
+    reservation made;
+    {
+        const std::lock_guard lock{store};
+        store.apply_losses();
+        if (!quota_->make_room(bytes, nullptr)) return std::nullopt;
+        store.reserve(bytes);
+        made.bytes_ = bytes;
+    }
+    node_turn turn = quota_->begin_attempt(bytes);
+    if (!quota_->fit_node(turn, nullptr)) {
+        made = {}; // Before the next process takes its turn.
+        return std::nullopt;
+    }
+    const std::lock_guard lock{store};
+    store.note_peak();
+    return made;
+}
+
+int memory_budget::create_evicting(std::size_t bytes, const std::function<int()>& create) {
+    {
+        const std::lock_guard lock{quota_->store()};
+        quota_->limit(); // Raises the soft limit.
+    }
+    node_turn turn = quota_->begin_attempt(0);
+    return quota_->pin_evicting(turn, bytes, nullptr, create);
+}
+
+std::string memory_budget::explain_shortage(std::size_t needed) const {
+    const std::lock_guard lock{quota_->store()};
+    return quota_->explain_shortage(needed);
+}
+
+} // namespace moor

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include <boost/intrusive/list.hpp>
+
+#include <moor/memory.hpp>
+#include <moor/mpool.hpp>
+
+namespace moor {
+
+struct pool_state;
+
+/// The same in all processes of a node.
+using node_clock = std::chrono::steady_clock;
+
+enum class region_state : std::uint8_t {
+    vacant,
+    pinning, ///< In the index, so that a loss during the pin finds it.
+    open,    ///< Any thread may take it without the lock.
+    sealed,  ///< About to be evicted. Only the lock's holder may open it again.
+    doomed,  ///< Out of the index. The last release unpins it.
+};
+
+/// A region as the caches know it. The memory is reused for other regions but never freed while a
+/// pool exists, so a hit may read the atomic fields without the store's lock. That guards the rest.
+struct alignas(64) cached_region : region {
+    explicit cached_region(std::uint32_t number) noexcept : id{number} {}
+
+    [[nodiscard]] address_range pages() const noexcept {
+        return {begin.load(std::memory_order_relaxed), end.load(std::memory_order_relaxed)};
+    }
+    [[nodiscard]] bool serves(address_range wanted, access_rights needed) const noexcept {
+        return pages().covers(wanted) && allows(rights.load(std::memory_order_relaxed), needed);
+    }
+    [[nodiscard]] bool is(region_state expected) const noexcept {
+        return state.load(std::memory_order_acquire) == expected;
+    }
+    void become(region_state next) noexcept { state.store(next, std::memory_order_release); }
+
+    using region::pin_;
+
+    // All that a hit reads shares the first cache line.
+    std::atomic<std::uintptr_t> begin{0};
+    std::atomic<std::uintptr_t> end{0};
+    std::atomic<cached_region*> next_in_bucket{nullptr};
+    std::atomic<pool_state*> pool{nullptr};
+    std::atomic<access_rights> rights{access_rights::local_read};
+    const std::uint32_t id;
+    std::atomic<region_state> state{region_state::vacant};
+
+    std::uint32_t forks_before = 0;     ///< Tells the parent's regions from a child's.
+    std::uint64_t uses_at_pin = 0;      ///< use_counts never resets.
+    std::uint64_t uses_at_sweep = 0;    ///< More uses than this earn a second chance.
+    node_clock::time_point last_seen{}; ///< When it was last known to be in use.
+    boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>
+        link;
+};
+
+using region_list = boost::intrusive::list<
+    cached_region, boost::intrusive::member_hook<cached_region, decltype(cached_region::link),
+                                                 &cached_region::link>>;
+
+} // namespace moor

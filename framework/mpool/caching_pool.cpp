@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <mutex>
+#include <new>
+
+#include <moor/caching_pool.hpp>
+#include <moor/statistics.hpp>
+
+#include "framework/memory/loss_log.hpp"
+#include "framework/mpool/caretaker.hpp"
+#include "framework/mpool/learned_cap.hpp"
+
+namespace moor {
+namespace {
+
+/// Far past any address space, and small enough that no sum of an address and a length overflows.
+constexpr unsigned address_bits = 61;
+
+status status_of(int cause) noexcept {
+    if (cause == 0) return status::success;
+    // The kernel says EPERM when the locked-memory limit is zero.
+    if (is_shortage(cause) || cause == EPERM) return status::out_of_resource;
+    return cause == EFAULT || cause == EOPNOTSUPP ? status::bad_address : status::failure;
+}
+
+} // namespace
+
+class caching_pool::core {
+public:
+    core(context& owner, registrar& pins, evictable_by evictors, pool_caps caps)
+        : monitors_{owner.pool_caretaker().monitors()},
+          state_{evictors},
+          pins_{pins},
+          caps_{caps},
+          quota_{owner.budget().quota()},
+          stats_{owner.stats()} {
+        const std::lock_guard lock{store_};
+        store_.attach(state_);
+    }
+    core(const core&) = delete;
+    core& operator=(const core&) = delete;
+    ~core() {
+        const std::lock_guard lock{store_};
+        store_.detach(state_);
+        stats_.hits += state_.hits;
+        stats_.misses += state_.misses;
+        stats_.evictions += state_.evictions;
+    }
+
+    status acquire(std::span<const std::byte> memory, access_rights rights,
+                   region*& result) noexcept {
+        const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+        if ((address | (memory.size() - 1)) >> address_bits != 0) [[unlikely]] {
+            return memory.empty() ? status::bad_parameter : status::bad_address;
+        }
+        const address_range pages{address & ~page_mask_,
+                                  (address + memory.size() + page_mask_) & ~page_mask_};
+        if (asks_monitors_) return acquire_if_caught_up(pages, rights, result);
+        return acquire_without_lock(pages, rights, result);
+    }
+
+    void release(cached_region& held) noexcept {
+        const std::span<tally> mine = use_counts::mine();
+        if (held.id >= mine.size()) [[unlikely]] {
+            return release_with_lock(held);
+        }
+        mine[held.id].give_back();
+        if (held.is(region_state::doomed)) [[unlikely]] {
+            unpin_if_unwanted(held);
+        }
+    }
+
+private:
+    /// Where the lookup is inlined, its rare ways out are tail calls and it saves no registers.
+    [[gnu::always_inline]] status acquire_without_lock(address_range pages, access_rights rights,
+                                                       region*& result) noexcept {
+        if (!loss_log::process.settled()) [[unlikely]] {
+            return acquire_with_lock(pages, rights, result);
+        }
+        cached_region* found =
+            state_.index.find(pages, rights, [](const cached_region&) { return true; });
+        const std::span<tally> mine = use_counts::mine();
+        if (found == nullptr || found->id >= mine.size()) [[unlikely]] {
+            return acquire_with_lock(pages, rights, result);
+        }
+        mine[found->id].take();
+        // Only now can the region no longer change, so it is checked again.
+        if (!found->is(region_state::open) || !found->serves(pages, rights) ||
+            found->pool.load(std::memory_order_relaxed) != &state_) [[unlikely]] {
+            return back_off(pages, rights, result, *found);
+        }
+        result = found;
+        return status::success;
+    }
+
+    [[gnu::noinline]] status acquire_if_caught_up(address_range pages, access_rights rights,
+                                                  region*& result) noexcept {
+        if (monitors_.caught_up() || monitors_.catch_up()) [[likely]] {
+            return acquire_without_lock(pages, rights, result);
+        }
+        std::unique_lock lock{store_};
+        store_.apply_losses();
+        // Whatever is cached for these pages may be stale, or else needs no double.
+        const bool cached =
+            state_.index.find(pages, rights, [](const cached_region&) { return true; }) != nullptr;
+        return miss(lock, pages, rights, !cached, result);
+    }
+
+    [[gnu::noinline]] status back_off(address_range pages, access_rights rights, region*& result,
+                                      cached_region& changed) noexcept {
+        use_counts::mine()[changed.id].undo_take();
+        unpin_if_unwanted(changed);
+        return acquire_with_lock(pages, rights, result);
+    }
+
+    [[gnu::noinline]] status acquire_with_lock(address_range pages, access_rights rights,
+                                               region*& result) noexcept {
+        std::unique_lock lock{store_};
+        store_.apply_losses();
+        cached_region* found = store_.take(state_, pages, rights);
+        if (found == nullptr) return miss(lock, pages, rights, true, result);
+        result = found;
+        return status::success;
+    }
+
+    [[gnu::noinline]] void release_with_lock(cached_region& held) noexcept {
+        const std::lock_guard lock{store_};
+        store_.give_back(held);
+    }
+
+    [[gnu::noinline]] void unpin_if_unwanted(cached_region& candidate) noexcept {
+        const std::lock_guard lock{store_};
+        store_.unpin_if_unwanted(candidate);
+    }
+
+    status miss(std::unique_lock<region_store>& lock, address_range pages, access_rights rights,
+                bool keep, region*& result) noexcept {
+        if (!fit_caps(pages.size()) || !quota_.make_room(pages.size(), &state_)) {
+            return status::out_of_resource;
+        }
+        const std::size_t entries = state_.entries;
+        const bool expect_refusal = learned_.is_reached(entries);
+        cached_region* made = nullptr;
+        try {
+            made = &store_.begin_pin(state_, pages, rights, keep && monitors_.watch(pages));
+        } catch (const std::bad_alloc&) {
+            return status::out_of_resource;
+        }
+        lock.unlock();
+
+        node_turn turn = quota_.begin_attempt(pages.size());
+        unsigned tries = 0;
+        int cause = ENOMEM;
+        if (quota_.fit_node(turn, &state_)) {
+            if (expect_refusal) quota_.evict_anywhere(turn, 1, &state_);
+            cause = quota_.pin_evicting(turn, pages.size(), &state_, [&] {
+                ++tries;
+                return pins_.pin({reinterpret_cast<const std::byte*>(pages.begin), pages.size()},
+                                 rights, made->pin_);
+            });
+        }
+
+        const std::lock_guard relocked{store_};
+        if (cause != 0) {
+            store_.cancel_pin(*made);
+            return status_of(cause);
+        }
+        if (tries > 1) learned_.note_refusal(entries);
+        store_.finish_pin(*made);
+        result = made;
+        return status::success;
+    }
+
+    bool fit_caps(std::size_t bytes) noexcept {
+        if (bytes > caps_.bytes || bytes > excess(quota_.limit(), store_.reserved())) return false;
+        // One region is at least a byte, and one is all that the cap on entries can need.
+        const std::size_t missing = std::max<std::size_t>(excess(state_.bytes, caps_.bytes - bytes),
+                                                          state_.entries >= caps_.entries ? 1 : 0);
+        return missing == 0 || store_.evict({.bytes = missing, .only_from = &state_}, &state_,
+                                            if_short::evict_none) != 0;
+    }
+
+    monitor_set& monitors_;
+    const bool asks_monitors_ = monitors_.may_lag();
+    const std::uintptr_t page_mask_ = page_size() - 1;
+    pool_state state_;
+    registrar& pins_;
+    const pool_caps caps_;
+    learned_cap learned_;
+    pin_quota& quota_;
+    region_store& store_ = quota_.store();
+    statistics& stats_;
+};
+
+void pool_params::bind(binder& bind) {
+    bind("max_size", max_size, "Most bytes that one pool keeps pinned, within memory_budget");
+    bind("max_entries", max_entries,
+         "Most regions that one pool keeps pinned; 0 leaves it to the adapter's refusals",
+         {.min = 0});
+}
+
+pool_caps pool_params::tighten(pool_caps requested) const noexcept {
+    requested.bytes = std::min(requested.bytes, max_size.bytes.value_or(size_limit::unlimited));
+    if (max_entries != 0) {
+        requested.entries = std::min(requested.entries, static_cast<std::size_t>(max_entries));
+    }
+    return requested;
+}
+
+caching_pool::caching_pool(context& owner, registrar& pins, evictable_by evictors, pool_caps caps)
+    : core_{std::make_unique<core>(owner, pins, evictors, caps)} {}
+
+caching_pool::~caching_pool() = default;
+
+status caching_pool::acquire(std::span<const std::byte> memory, access_rights rights,
+                             region*& result) noexcept {
+    return core_->acquire(memory, rights, result);
+}
+
+void caching_pool::release(region& held) noexcept {
+    core_->release(static_cast<cached_region&>(held));
+}
+
+} // namespace moor

@@ -1,0 +1,167 @@
+#include "framework/mpool/node_turn.hpp"
+
+#include <algorithm>
+#include <bitset>
+#include <mutex>
+
+namespace moor {
+namespace {
+
+/// A waiter may hold a lock that its service thread needs, so it wakes to answer in its place.
+constexpr std::chrono::milliseconds nap{1};
+
+/// After this many requests for only the very coldest regions, neighbours give what is needed.
+constexpr unsigned most_selective_requests = 32;
+
+constexpr auto never = node_clock::time_point::max();
+
+bool has_request(const ledger_entry& entry) noexcept {
+    return entry.asked != entry.answered;
+}
+
+} // namespace
+
+void answer_neighbour(region_store& store) noexcept {
+    const ledger* node = store.node();
+    if (node == nullptr || !has_request(node->own())) return;
+    ledger_entry& own = node->own();
+    {
+        const std::lock_guard lock{store};
+        const std::uint32_t request = own.asked;
+        if (request == own.answered) return;
+
+        const std::size_t before = store.in_regions();
+        store.apply_losses();
+        const std::size_t lost = before - store.in_regions();
+        const std::size_t wanted = own.wanted;
+        if (lost < wanted && node_clock::now() < own.deadline.load()) {
+            store.evict({wanted - lost, own.unused_since}, nullptr, if_short::evict_them);
+        }
+        own.freed = before - store.in_regions();
+        own.answered = request;
+    }
+    own.answered.wake_all();
+}
+
+node_usage usage_of(const ledger& node) noexcept {
+    // Of two processes that each publish and then look, at least one sees the other.
+    node.own().waiting.fetch_add(0);
+    node_usage total;
+    for (const ledger_entry& entry : node.entries()) {
+        const std::size_t pinned = entry.pinned;
+        total.pinned += pinned - std::min<std::size_t>(pinned, entry.waiting);
+        total.evictable += entry.evictable;
+    }
+    return total;
+}
+
+bool node_turn::take() noexcept {
+    if (taken_) return false;
+    taken_ = true;
+    node_ = store_.node();
+    if (node_ == nullptr) return false;
+    wait_for_turn(true);
+    node_->sweep();
+    return true;
+}
+
+void node_turn::wait_for_turn(bool to_take_it) noexcept {
+    shared_word& holder = node_->turn().holder;
+    const std::uint32_t next = to_take_it ? node_->number_of(node_->own()) + 1 : 0;
+    const auto deadline = node_clock::now() + 2 * patience_;
+    node_->own().waiting += bytes_;
+    for (std::uint32_t seen = holder;; seen = holder) {
+        const bool out_of_patience = node_clock::now() > deadline;
+        if (!to_take_it && (seen == 0 || out_of_patience)) break;
+        if (seen == 0 || out_of_patience || is_abandoned(seen)) {
+            if (to_take_it) extend_turn();
+            if (holder.compare_exchange_strong(seen, next)) break;
+        } else {
+            answer_neighbour(store_);
+            holder.sleep_while(seen, nap);
+        }
+    }
+    node_->own().waiting -= bytes_;
+}
+
+bool node_turn::is_abandoned(std::uint32_t holder) const noexcept {
+    const auto entries = node_->entries();
+    return holder > entries.size() || node_clock::now() > node_->turn().expires.load() ||
+           !node_->is_alive(entries[holder - 1]);
+}
+
+void node_turn::extend_turn() noexcept {
+    node_->turn().expires = node_clock::now() + patience_ + nap;
+}
+
+void node_turn::pass_on() noexcept {
+    if (node_ == nullptr) return;
+    shared_word& holder = node_->turn().holder;
+    std::uint32_t mine = node_->number_of(node_->own()) + 1;
+    if (holder.compare_exchange_strong(mine, 0)) holder.wake_all();
+}
+
+// An entry's `coldest` is only a bound, as hits do not update it. So the coldest process is asked
+// for nothing warmer than the runner-up's; if it has none, its answer corrects its figure.
+std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
+    if (node_ == nullptr) return evict_here({bytes});
+
+    std::bitset<ledger::most_processes> corrected;
+    std::bitset<ledger::most_processes> exhausted;
+    std::size_t freed = 0;
+    for (unsigned selective_left = most_selective_requests; freed < bytes;) {
+        ledger_entry* coldest = nullptr;
+        node_clock::time_point runner_up = never;
+        for (ledger_entry& entry : node_->entries()) {
+            // A request that is still open ran out of time: that process is stopped.
+            const bool silent = has_request(entry) && &entry != &node_->own();
+            if (entry.evictable == 0 || silent || exhausted[node_->number_of(entry)]) continue;
+            ledger_entry* warmer = &entry;
+            if (coldest == nullptr || entry.coldest.load() < coldest->coldest.load()) {
+                std::swap(coldest, warmer);
+            }
+            if (warmer != nullptr) runner_up = std::min(runner_up, warmer->coldest.load());
+        }
+        if (coldest == nullptr) break;
+
+        const std::uint32_t number = node_->number_of(*coldest);
+        const bool selective = runner_up != never && selective_left != 0 && !corrected[number];
+        const eviction_demand demand{bytes - freed, selective ? runner_up : never};
+        const std::size_t given =
+            coldest == &node_->own() ? evict_here(demand) : ask(*coldest, demand);
+        freed += given;
+        if (!selective) {
+            exhausted[number] = true;
+        } else if (given == 0) {
+            corrected[number] = true;
+        } else {
+            --selective_left;
+        }
+    }
+    return freed;
+}
+
+std::size_t node_turn::ask(ledger_entry& neighbour, const eviction_demand& demand) noexcept {
+    extend_turn();
+    const auto deadline = node_clock::now() + patience_;
+    neighbour.wanted = demand.bytes;
+    neighbour.unused_since = demand.unused_since;
+    neighbour.deadline = deadline;
+    const std::uint32_t request = ++neighbour.asked;
+    if (!node_->ring(neighbour)) return 0;
+
+    const std::size_t before = neighbour.pinned;
+    for (std::uint32_t seen = neighbour.answered; seen != request; seen = neighbour.answered) {
+        if (node_clock::now() > deadline) return 0;
+        if (!node_->is_alive(neighbour)) return before;
+        neighbour.answered.sleep_while(seen, nap);
+    }
+    return neighbour.freed;
+}
+
+std::size_t node_turn::evict_here(const eviction_demand& demand) noexcept {
+    const std::lock_guard lock{store_};
+    return store_.evict(demand, nullptr, if_short::evict_them);
+}
+
+} // namespace moor

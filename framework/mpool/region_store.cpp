@@ -1,0 +1,235 @@
+#include "framework/mpool/region_store.hpp"
+
+#include <utility>
+
+#include <pthread.h>
+
+#include "framework/memory/loss_log.hpp"
+
+namespace moor {
+
+region_store& region_store::process() {
+    // Never destroyed: other threads may still use moor while the process exits.
+    static auto* const store = new region_store;
+    return *store;
+}
+
+region_store::region_store() {
+    ::pthread_atfork([] { process().lock(); }, [] { process().unlock(); },
+                     [] { process().restart_after_fork(); });
+}
+
+void region_store::restart_after_fork() noexcept {
+    ++forks_;
+    loss_log::process.restart_after_fork();
+    node_ = nullptr;
+    ledger_.reset();
+    tried_ledger_ = false;
+    unlock();
+}
+
+void region_store::attach_budget() noexcept {
+    if (budgets_++ == 0) peak_ = 0;
+}
+
+void region_store::detach_budget() noexcept {
+    if (--budgets_ != 0) return;
+    node_ = nullptr;
+    ledger_.reset();
+    tried_ledger_ = false;
+    loss_log::process.close_bell();
+}
+
+void region_store::attach(monitor_set& monitors) {
+    apply_losses();
+    monitors_.push_back(&monitors);
+    monitors.forget(address_range::everything()); // It may have missed some.
+}
+
+void region_store::detach(monitor_set& monitors) noexcept {
+    std::erase(monitors_, &monitors);
+}
+
+void region_store::attach(pool_state& pool) {
+    pools_.push_back(&pool);
+}
+
+void region_store::detach(pool_state& pool) noexcept {
+    doom(pool, address_range::everything(), pool.doomed);
+    pool.doomed.clear_and_dispose([this](cached_region* left) {
+        counts_.locked(left->id).give_back(counts_.of(left->id).holders);
+        unpin(*left);
+    });
+    std::erase(pools_, &pool);
+    if (pools_.empty()) {
+        vacant_.clear();
+        regions_.clear();
+    }
+}
+
+void region_store::join_node(const node_file_params& where) {
+    tried_ledger_ = true;
+    ledger_ = std::make_unique<ledger>(where);
+    node_ = ledger_.get();
+    publish();
+}
+
+void region_store::reserve(std::size_t bytes) noexcept {
+    reserved_ += bytes;
+    publish();
+}
+
+void region_store::unreserve(std::size_t bytes) noexcept {
+    reserved_ -= bytes;
+    publish();
+}
+
+cached_region* region_store::take(pool_state& pool, address_range pages,
+                                  access_rights rights) noexcept {
+    cached_region* found = pool.index.find(
+        pages, rights, [](const cached_region& one) { return !one.is(region_state::pinning); });
+    if (found != nullptr) {
+        counts_.locked(found->id).take();
+        found->become(region_state::open);
+    }
+    return found;
+}
+
+cached_region& region_store::begin_pin(pool_state& pool, address_range pages, access_rights rights,
+                                       bool cacheable) {
+    pool.index.reserve_one();
+    if (vacant_.empty()) {
+        counts_.extend(regions_.size() + 1);
+        vacant_.push_front(regions_.emplace_back(static_cast<std::uint32_t>(regions_.size())));
+    }
+    cached_region& made = vacant_.front();
+    vacant_.pop_front();
+
+    made.begin.store(pages.begin, std::memory_order_relaxed);
+    made.end.store(pages.end, std::memory_order_relaxed);
+    made.rights.store(rights, std::memory_order_relaxed);
+    made.pool.store(&pool, std::memory_order_relaxed);
+    made.forks_before = forks_;
+    counts_.locked(made.id).take();
+    made.uses_at_pin = made.uses_at_sweep = counts_.of(made.id).uses;
+    if (cacheable) {
+        made.become(region_state::pinning);
+        pool.index.insert(made);
+    } else {
+        made.become(region_state::doomed);
+        pool.doomed.push_back(made);
+    }
+
+    pool.bytes += pages.size();
+    ++pool.entries;
+    in_regions_ += pages.size();
+    publish();
+    return made;
+}
+
+void region_store::finish_pin(cached_region& made) noexcept {
+    ++made.pool.load()->misses;
+    note_peak();
+    if (!made.is(region_state::pinning)) return;
+    order_of(*made.pool).add(made);
+    made.become(region_state::open);
+    publish();
+}
+
+void region_store::cancel_pin(cached_region& failed) noexcept {
+    if (failed.is(region_state::pinning)) {
+        pool_state& pool = *failed.pool;
+        pool.index.erase(failed);
+        pool.doomed.push_back(failed);
+        failed.become(region_state::doomed);
+    }
+    give_back(failed);
+}
+
+void region_store::give_back(cached_region& held) noexcept {
+    counts_.locked(held.id).give_back();
+    unpin_if_unwanted(held);
+}
+
+void region_store::unpin_if_unwanted(cached_region& candidate) noexcept {
+    if (!candidate.is(region_state::doomed) || counts_.of(candidate.id).holders != 0) return;
+    region_list& doomed = candidate.pool.load()->doomed;
+    doomed.erase(doomed.iterator_to(candidate));
+    unpin(candidate);
+}
+
+void region_store::apply_losses() noexcept {
+    if (loss_log::process.settled()) return;
+    region_list condemned;
+    loss_log::process.drain([&](address_range lost) {
+        for (monitor_set* monitors : monitors_) monitors->forget(lost);
+        for (pool_state* pool : pools_) doom(*pool, lost, condemned);
+    });
+    if (condemned.empty()) return;
+    counts_.flush();
+    while (!condemned.empty()) {
+        cached_region& next = condemned.front();
+        condemned.pop_front();
+        next.pool.load()->doomed.push_back(next);
+        unpin_if_unwanted(next);
+    }
+    publish();
+}
+
+std::size_t region_store::evict(const eviction_demand& demand, pool_state* asking,
+                                if_short policy) noexcept {
+    victim_list victims;
+    if (asking != nullptr) asking->private_order.choose(demand, counts_, victims);
+    shared_order_.choose(demand, counts_, victims);
+
+    const bool futile = victims.bytes < demand.bytes && policy == if_short::evict_none;
+    while (!victims.regions.empty()) {
+        cached_region& victim = victims.regions.back();
+        victims.regions.pop_back();
+        pool_state& pool = *victim.pool;
+        if (futile) {
+            order_of(pool).spare(victim);
+        } else {
+            ++pool.evictions;
+            pool.index.erase(victim);
+            unpin(victim);
+        }
+    }
+    publish();
+    return futile ? 0 : victims.bytes;
+}
+
+eviction_order& region_store::order_of(pool_state& pool) noexcept {
+    return pool.evictors == evictable_by::node ? shared_order_ : pool.private_order;
+}
+
+void region_store::doom(pool_state& pool, address_range lost, region_list& condemned) noexcept {
+    pool.index.erase_overlapping(lost, [&](cached_region& stale) {
+        if (!stale.is(region_state::pinning)) order_of(pool).remove(stale);
+        stale.become(region_state::doomed);
+        condemned.push_back(stale);
+    });
+}
+
+void region_store::unpin(cached_region& unwanted) noexcept {
+    unwanted.become(region_state::vacant);
+    if (unwanted.forks_before != forks_) {
+        // A child shares the parent's descriptors, so it would undo the parent's registration.
+        [[maybe_unused]] const moor::pinned* parents = unwanted.pin_.release();
+    }
+    unwanted.pin_.reset();
+
+    pool_state& pool = *unwanted.pool;
+    pool.hits += counts_.of(unwanted.id).uses - unwanted.uses_at_pin;
+    pool.bytes -= unwanted.pages().size();
+    --pool.entries;
+    in_regions_ -= unwanted.pages().size();
+    vacant_.push_front(unwanted);
+    publish();
+}
+
+void region_store::publish() noexcept {
+    if (ledger_) ledger_->own().publish(pinned(), shared_order_.bytes(), shared_order_.coldest());
+}
+
+} // namespace moor

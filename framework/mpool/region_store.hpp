@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include <moor/caching_pool.hpp>
+
+#include "framework/memory/monitor_set.hpp"
+#include "framework/mpool/eviction_order.hpp"
+#include "framework/mpool/ledger.hpp"
+#include "framework/mpool/region_index.hpp"
+
+namespace moor {
+
+/// What the store knows of one pool.
+struct pool_state {
+    explicit pool_state(evictable_by who) : evictors{who} {}
+
+    region_index index;
+    const evictable_by evictors;
+    eviction_order private_order;
+    region_list doomed;
+    std::size_t bytes = 0;
+    std::size_t entries = 0;
+    std::uint64_t hits = 0; ///< Of the regions that are gone.
+    std::uint64_t misses = 0;
+    std::uint64_t evictions = 0;
+};
+
+/// What to do when the idle regions are fewer than an eviction wants.
+enum class if_short { evict_them, evict_none };
+
+/// Everything that moor has pinned in this process, whatever the context: the kernel's limit is
+/// the process's too. Every call is made with the store locked.
+class region_store {
+public:
+    static region_store& process();
+
+    void lock() noexcept { mutex_.lock(); }
+    void unlock() noexcept { mutex_.unlock(); }
+
+    /// The figures start afresh with the first budget, and the ledger closes with the last.
+    void attach_budget() noexcept;
+    void detach_budget() noexcept;
+    void attach(monitor_set& monitors);
+    void detach(monitor_set& monitors) noexcept;
+    void attach(pool_state& pool);
+    /// Unpins all of the pool's regions.
+    void detach(pool_state& pool) noexcept;
+
+    /// Enters the node's ledger. Throws the reason if it fails.
+    void join_node(const node_file_params& where);
+    [[nodiscard]] bool has_tried_node() const noexcept { return tried_ledger_; }
+    /// Null while this process works alone. Needs no lock.
+    [[nodiscard]] ledger* node() const noexcept { return node_.load(std::memory_order_acquire); }
+
+    [[nodiscard]] std::size_t pinned() const noexcept { return reserved_ + in_regions_; }
+    [[nodiscard]] std::size_t reserved() const noexcept { return reserved_; }
+    [[nodiscard]] std::size_t in_regions() const noexcept { return in_regions_; }
+    [[nodiscard]] std::size_t peak() const noexcept { return peak_; }
+    void reserve(std::size_t bytes) noexcept;
+    void unreserve(std::size_t bytes) noexcept;
+    /// Call it once the bytes are really pinned.
+    void note_peak() noexcept { peak_ = std::max(peak_, pinned()); }
+
+    /// Takes a cached region that serves the request, if there is one.
+    cached_region* take(pool_state& pool, address_range pages, access_rights rights) noexcept;
+    /// Makes a region, held once, for the caller to pin. It counts as pinned from now on.
+    cached_region& begin_pin(pool_state& pool, address_range pages, access_rights rights,
+                             bool cacheable);
+    void finish_pin(cached_region& made) noexcept;
+    void cancel_pin(cached_region& failed) noexcept;
+    void give_back(cached_region& held) noexcept;
+    void unpin_if_unwanted(cached_region& candidate) noexcept;
+
+    /// Drops the regions whose pages were reported lost.
+    void apply_losses() noexcept;
+
+    /// Evicts from the pool that asks, if it is private, and then from the shared order.
+    /// Returns the bytes freed.
+    std::size_t evict(const eviction_demand& demand, pool_state* asking, if_short policy) noexcept;
+
+private:
+    region_store();
+
+    eviction_order& order_of(pool_state& pool) noexcept;
+    void doom(pool_state& pool, address_range lost, region_list& condemned) noexcept;
+    void unpin(cached_region& unwanted) noexcept;
+    void publish() noexcept;
+    void restart_after_fork() noexcept;
+
+    std::mutex mutex_;
+    std::deque<cached_region> regions_;
+    region_list vacant_;
+    use_counts counts_;
+    eviction_order shared_order_;
+    std::vector<pool_state*> pools_;
+    std::vector<monitor_set*> monitors_;
+    unsigned budgets_ = 0;
+    std::uint32_t forks_ = 0;
+
+    std::size_t reserved_ = 0;
+    std::size_t in_regions_ = 0;
+    std::size_t peak_ = 0;
+
+    std::unique_ptr<ledger> ledger_;
+    std::atomic<ledger*> node_{nullptr};
+    bool tried_ledger_ = false;
+};
+
+} // namespace moor

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <vector>
+
+namespace moor {
+
+/// How often one thread took and returned one region. Another thread may return what this took.
+class tally {
+public:
+    void take() noexcept { add(taken_, 1); }
+    void undo_take() noexcept { add(taken_, ~std::uint64_t{0}); }
+    void give_back(std::uint64_t times = 1) noexcept { add(returned_, times); }
+
+private:
+    friend class use_counts;
+
+    static void add(std::atomic<std::uint64_t>& count, std::uint64_t more) noexcept {
+        count.store(count.load(std::memory_order_relaxed) + more, std::memory_order_release);
+        std::atomic_signal_fence(std::memory_order_seq_cst); // Pairs with use_counts::flush().
+    }
+
+    std::atomic<std::uint64_t> taken_{0};
+    std::atomic<std::uint64_t> returned_{0};
+};
+
+struct region_use {
+    std::uint64_t uses = 0;
+    std::uint64_t holders = 0;
+};
+
+/// Counts the uses of regions, by their ids, with no write that two threads share.
+///
+/// A thread changes its tally and then reads the region's state. An evictor changes the state,
+/// calls flush() and then adds the tallies up. So at least one of them notices the other.
+/// All but mine() is called under the store's lock.
+class use_counts {
+public:
+    /// The calling thread's tallies. For an id past their end, take the lock and use locked().
+    static std::span<tally> mine() noexcept { return this_thread; }
+
+    /// Makes room for ids below `count`.
+    void extend(std::size_t count);
+    /// A tally that the caller may change. Extends mine() if it can.
+    tally& locked(std::uint32_t id) noexcept;
+
+    /// Whether flush() has any work, which takes microseconds.
+    [[nodiscard]] bool used_by_other_threads() const noexcept;
+    void flush() const noexcept;
+
+    [[nodiscard]] region_use of(std::uint32_t id) const noexcept;
+
+private:
+    /// Outlives its thread, and passes to a later one.
+    struct sheet {
+        std::vector<tally> tallies;
+        std::atomic<bool> in_use{false};
+    };
+    class sheet_holder;
+
+    static void grow(std::vector<tally>& tallies, std::size_t count);
+    sheet& vacant_sheet();
+    void enroll_thread();
+
+    [[gnu::tls_model("initial-exec")]] static inline constinit thread_local std::span<tally>
+        this_thread;
+
+    std::vector<tally> common_; ///< For threads that have no sheet.
+    std::deque<sheet> sheets_;
+};
+
+} // namespace moor
