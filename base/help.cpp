@@ -27,7 +27,8 @@ help_desk::~help_desk() {
             deliver({topic + "-repeats", subject,
                      fmt::format("the message \"{}{}{}\" recurred {} more time{}", topic,
                                  subject.empty() ? "" : ": ", subject, repeats,
-                                 repeats == 1 ? "" : "s")});
+                                 repeats == 1 ? "" : "s"),
+                     false});
         }
     } catch (const std::exception&) {
         // A count is not worth ending the host for.
@@ -39,14 +40,14 @@ void help_desk::show(const help_message& message) {
     const auto [entry, first] = repeats_.try_emplace({message.topic, message.subject});
     if (first) {
         deliver(message);
-    } else {
+    } else if (message.counted) {
         ++entry->second;
     }
 }
 
-void help_desk::show_uncounted(const help_message& message) {
-    const std::lock_guard lock{mutex_};
-    if (repeats_.try_emplace({message.topic, message.subject}).second) deliver(message);
+void help_desk::show_uncounted(help_message message) {
+    message.counted = false;
+    show(message);
 }
 
 void help_desk::deliver(const help_message& message) const {

@@ -15,6 +15,8 @@ struct help_message {
     std::string topic;   ///< The kind of trouble, such as "unknown-parameter".
     std::string subject; ///< What it is about: a parameter, a file, a device. May be empty.
     std::string text;    ///< The cause and the way out, without a prefix or a final newline.
+    /// False for a standing fact, such as a misspelt name: meeting it again is no recurrence.
+    bool counted = true;
 };
 
 /// Takes messages instead of standard error, as a host that merges them across ranks does.
@@ -30,8 +32,7 @@ public:
     ~help_desk();
 
     void show(const help_message& message);
-    /// For a standing fact, such as a misspelt name: meeting it again is no recurrence.
-    void show_uncounted(const help_message& message);
+    void show_uncounted(help_message message);
 
 private:
     void deliver(const help_message& message) const;

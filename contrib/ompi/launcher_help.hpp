@@ -8,4 +8,7 @@ namespace moor::ompi {
 /// The message is on its way when this returns, even if the job then aborts.
 void show_once_per_job(const help_message& message);
 
+/// Says how many other ranks had the messages that this one showed. Call it as the BTL closes.
+void report_job_repeats();
+
 } // namespace moor::ompi

@@ -3,16 +3,19 @@
 
 #include <vector>
 
-#include <moor/setting.hpp>
+#include <moor/runtime.hpp>
 
 #include "contrib/ompi/opal.hpp"
 
 namespace moor::ompi {
 
-/// Shows every parameter to Open MPI, and so to ompi_info.
+/// Shows every parameter to Open MPI, and so to ompi_info. Bad settings do not disturb it.
 void register_parameters(const mca_base_component_t& component);
 
 /// What the user set through Open MPI or `moor env`, misspelt names included.
 std::vector<setting> collect_settings();
+
+/// The same, with the launching user's files and a sink that shows messages once for the job.
+runtime_options job_options();
 
 } // namespace moor::ompi
