@@ -26,10 +26,12 @@ struct subcommand {
 
 extern const subcommand env_command;
 extern const subcommand info_command;
+extern const subcommand path_command;
 
 inline constexpr std::array subcommands{
     &env_command,
     &info_command,
+    &path_command,
 };
 
 } // namespace moor::tools

@@ -21,8 +21,9 @@ class path_cache;
 
 struct path_result {
     std::optional<path_record> path{};
-    std::string failure{}; ///< Without a path: the cause and the way out.
-    std::string origin{};  ///< With one: "cache", or the component that found it.
+    std::string origin{};  ///< With a path: "cache", or the component that found it.
+    std::string cause{};   ///< Without one: why not, and the way out.
+    std::string failure{}; ///< The cause as a whole message, which names both ends.
 };
 
 using path_handler = std::function<void(const path_result&)>;
@@ -57,8 +58,8 @@ public:
     static constexpr framework_id framework{"path", MOOR_API_path, declare_params<path_params>};
     using resources = path_resources;
 
-    /// As path_finder::find, but it may throw. A failure gives only the cause, and an empty origin
-    /// stands for this component.
+    /// As path_finder::find, but it may throw. The finder fills in `failure`, and an empty
+    /// `origin`.
     virtual path_search resolve(const path_destination& destination, path_handler on_done) = 0;
 };
 

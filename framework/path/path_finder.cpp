@@ -44,7 +44,7 @@ struct path_finder::state {
                                     source.port, to_string(destination), result.origin));
         } else {
             result.failure = fmt::format("no path from {}:{} to {}: {}", source.device, source.port,
-                                         to_string(destination), result.failure);
+                                         to_string(destination), result.cause);
         }
         return result;
     }
@@ -70,7 +70,7 @@ path_search path_finder::find(const path_destination& destination, path_handler 
                     const path_result& result) { on_done(self->finish(result, destination)); });
         }
     } catch (const error& failure) {
-        search.result = {.failure = failure.what()};
+        search.result = {.cause = failure.what()};
     }
     if (search.result) search.result = state_->finish(*search.result, destination);
     return search;

@@ -15,9 +15,9 @@ constexpr std::chrono::microseconds shortest_pause = 50us;
 constexpr std::chrono::microseconds longest_pause = 20ms;
 
 path_result no_such_path(const path_source& source) {
-    return {.failure = fmt::format("the subnet administrator knows of none in partition {:#06x}; "
-                                   "check the address, and that its port is active",
-                                   source.pkey)};
+    return {.cause = fmt::format("the subnet administrator knows of none in partition {:#06x}; "
+                                 "check the address, and that its port is active",
+                                 source.pkey)};
 }
 
 bool same_place(const path_destination& one, const path_destination& other) {
@@ -116,9 +116,9 @@ path_result scheduler::record(const query& asked, const answer& received) {
         return no_such_path(source_);
     }
     if (received.says == answer::kind::refused) {
-        return {.failure = fmt::format("the subnet administrator refused with status {:#06x}; see "
-                                       "its log, or set path=local to do without it",
-                                       received.status)};
+        return {.cause = fmt::format("the subnet administrator refused with status {:#06x}; see "
+                                     "its log, or set path=local to do without it",
+                                     received.status)};
     }
     if (received.path.dlid == 0 || received.path.mtu == ibv_mtu{}) {
         return {.failure =
@@ -142,7 +142,7 @@ void scheduler::advance(unsigned lane) {
                 ask(lane, line.front().destination, *held);
                 return;
             } catch (const error& failure) {
-                end_first(lane, {.failure = failure.what()});
+                end_first(lane, {.cause = failure.what()});
             }
         } else {
             // With the lane it looks once more: the last holder may just have stored this path.
@@ -161,11 +161,11 @@ std::optional<path_result> scheduler::outcome(const search& waiting) const {
     if (clock::now() < waiting.deadline) return std::nullopt;
 
     const bool was_busy = last_busy_ >= waiting.deadline - params_.timeout;
-    return path_result{.failure = fmt::format(
-                           "the subnet administrator at LID {} {} {} ms (path_sa_timeout); "
-                           "check the subnet manager, or set path=local to do without it",
-                           source_.sm_lid, was_busy ? "stayed busy for" : "did not answer within",
-                           params_.timeout.count())};
+    return path_result{
+        .cause = fmt::format("the subnet administrator at LID {} {} {} ms (path_sa_timeout); "
+                             "check the subnet manager, or set path=local to do without it",
+                             source_.sm_lid, was_busy ? "stayed busy for" : "did not answer within",
+                             params_.timeout.count())};
 }
 
 void scheduler::ask(unsigned lane, const path_destination& destination, const lease& held) {

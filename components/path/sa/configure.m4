@@ -1,1 +1,0 @@
-MOOR_REQUIRE_MODULE([UMAD], [libibumad], [libibumad-dev])
