@@ -1,0 +1,53 @@
+#include "contrib/ompi/modex.hpp"
+
+#include <cstdlib>
+#include <memory>
+
+namespace moor::ompi {
+namespace {
+
+std::uint32_t ranks_in_job(opal_process_name_t self) {
+    const opal_process_name_t whole_job{self.jobid, OPAL_VPID_WILDCARD};
+    std::uint32_t ranks = 1;
+    std::uint32_t* place = &ranks;
+    int result = OPAL_SUCCESS;
+    OPAL_MODEX_RECV_VALUE(result, OPAL_PMIX_JOB_SIZE, &whole_job, &place, OPAL_UINT32)
+    if (result != OPAL_SUCCESS) throw error{status::failure, "Open MPI gave no job size"};
+    return ranks;
+}
+
+void publish(const mca_base_component_t& component, byte_view address) {
+    int result = OPAL_SUCCESS;
+    OPAL_MODEX_SEND(result, OPAL_PMIX_GLOBAL, &component, address.data(),
+                    static_cast<std::int32_t>(address.size()))
+    if (result != OPAL_SUCCESS) throw error{status::failure, "Open MPI refused moor's address"};
+}
+
+bytes lookup(const mca_base_component_t& component, process_name peer) {
+    const opal_process_name_t name{peer.job, peer.rank};
+    std::uint8_t* found = nullptr;
+    std::size_t length = 0;
+    int result = OPAL_SUCCESS;
+    OPAL_MODEX_RECV(result, &component, &name, &found, &length)
+    const std::unique_ptr<std::uint8_t, decltype(&std::free)> owned{found, &std::free};
+    if (result != OPAL_SUCCESS) {
+        throw error{status::unreachable,
+                    "moor is not running there; install it at the same path on every node"};
+    }
+    const byte_view address = std::as_bytes(std::span{found, length});
+    return {address.begin(), address.end()};
+}
+
+} // namespace
+
+host_rte_resources modex_resources(const mca_base_component_t& component) {
+    const opal_process_name_t self = OPAL_PROC_MY_NAME;
+    return {
+        .job = {.self = {self.jobid, self.vpid},
+                .ranks = ranks_in_job(self),
+                .ranks_on_node = static_cast<std::uint32_t>(opal_process_info.num_local_peers) + 1},
+        .publish = [&component](byte_view address) { publish(component, address); },
+        .lookup = [&component](process_name peer) { return lookup(component, peer); }};
+}
+
+} // namespace moor::ompi

@@ -1,0 +1,60 @@
+#include "components/transport/shm/ring.hpp"
+
+#include <deque>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include <moor/topology.hpp>
+
+namespace moor::shm {
+namespace {
+
+using result = ring_reader::result;
+
+TEST(Ring, NeverTakesOldPayloadForARecord) {
+    const mapping memory{4_KiB};
+    ring_writer writer{memory.pages()};
+    ring_reader reader{memory.pages(), {}};
+    const std::uint64_t lines = 4_KiB / line_bytes - 2;
+    std::mt19937_64 random{1};
+    std::deque<std::size_t> lengths;
+    for (int step = 0; step < 200'000; ++step) {
+        const std::size_t length = random() % (random() % 2 == 0 ? 57 : writer.max_payload() + 1);
+        if (std::byte* const room = random() % 2 == 0 ? writer.reserve(length) : nullptr) {
+            // Every word looks like a header of the next lap.
+            const record_header forged{static_cast<std::uint32_t>(writer.position() / lines + 2), 9,
+                                       0};
+            for (std::size_t at = 0; at + sizeof forged <= length; at += sizeof forged) {
+                std::memcpy(room + at, &forged, sizeof forged);
+            }
+            writer.commit(1, length);
+            lengths.push_back(length);
+            continue;
+        }
+        message_label label = 0;
+        byte_view message;
+        ASSERT_EQ(reader.peek(label, message), lengths.empty() ? result::empty : result::message);
+        if (lengths.empty()) continue;
+        ASSERT_EQ(label, 1);
+        ASSERT_EQ(message.size(), lengths.front());
+        lengths.pop_front();
+        reader.pop();
+    }
+    EXPECT_GT(reader.position(), 1000 * lines);
+}
+
+TEST(Ring, RefusesAChunkOutsideTheSegment) {
+    const mapping memory{4_KiB};
+    const bytes chunks(100);
+    ring_writer writer{memory.pages()};
+    ring_reader reader{memory.pages(), chunks};
+    ASSERT_NE(writer.reserve(sizeof(chunk_reference)), nullptr);
+    writer.commit(0, chunk_reference{60, 41});
+    message_label label = 0;
+    byte_view message;
+    EXPECT_EQ(reader.peek(label, message), result::damaged);
+}
+
+} // namespace
+} // namespace moor::shm

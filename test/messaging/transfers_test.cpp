@@ -1,0 +1,234 @@
+#include <csignal>
+#include <deque>
+#include <random>
+#include <thread>
+
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include <moor/file_descriptor.hpp>
+#include <moor/topology.hpp>
+
+#include "test/messaging/local_job.hpp"
+
+namespace moor::test {
+namespace {
+
+using operation = atomic_update::operation;
+
+constexpr access_rights read_write = access_rights::remote_read | access_rights::remote_write;
+
+/// Rank 0 works on the memory of rank `owner`, which polls or leaves it to its service thread.
+struct arrangement {
+    const char* name;
+    std::uint32_t owner;
+    std::vector<std::uint32_t> polled;
+    pinning when;
+};
+
+class Transfers : public testing::TestWithParam<arrangement> {
+protected:
+    messenger::exposure expose(byte_view memory, access_rights rights) {
+        rank& owner = job_[GetParam().owner];
+        return owner.link().expose(memory, rights, GetParam().when, &owner.to(0));
+    }
+    messenger& link() { return job_[0].link(); }
+    endpoint& owner() { return job_[0].to(GetParam().owner); }
+    status await(waiter& pending) { return job_.await(pending, GetParam().polled); }
+
+    status get(remote_address source, std::span<std::byte> target) {
+        link().get(owner(), source, target, done_);
+        return await(done_);
+    }
+    status put(remote_address target, byte_view source) {
+        link().put(owner(), target, source, done_);
+        return await(done_);
+    }
+    template <class Word>
+    Word update(remote_address word, operation what, Word operand, Word expected = 0) {
+        Word before{};
+        link().update(owner(), word, {what, sizeof(Word), operand, expected},
+                      std::as_writable_bytes(std::span{&before, 1}), done_);
+        EXPECT_EQ(await(done_), status::success);
+        return before;
+    }
+
+private:
+    waiter done_;
+    local_job job_{2};
+};
+
+INSTANTIATE_TEST_SUITE_P(Owner, Transfers,
+                         testing::Values(arrangement{"Polling", 1, {0, 1}, pinning::now_if_room},
+                                         arrangement{"Staging", 1, {0, 1}, pinning::on_request},
+                                         arrangement{"Computing", 1, {0}, pinning::on_request},
+                                         arrangement{"Self", 0, {0}, pinning::now_if_room}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST_P(Transfers, AgreeWithAModel) {
+    for (const std::size_t size : {200_KiB, 3_MiB}) {
+        const bytes window = pattern(size, 0);
+        bytes model = window;
+        const auto exposed = expose(window, read_write);
+        std::mt19937_64 random{size};
+        for (int step = 0; step < 30; ++step) {
+            const std::size_t length = random() % (size >> random() % 12);
+            const auto offset = static_cast<std::ptrdiff_t>(random() % (size - length));
+            bytes local = pattern(length, random());
+            if (random() % 2 == 0) {
+                ASSERT_EQ(put(place_in(exposed, window.data(), offset), local), status::success);
+                std::ranges::copy(local, model.begin() + offset);
+            } else {
+                ASSERT_EQ(get(place_in(exposed, window.data(), offset), local), status::success);
+                ASSERT_TRUE(std::equal(local.begin(), local.end(), model.begin() + offset));
+            }
+        }
+        bytes whole(size);
+        ASSERT_EQ(get(place_in(exposed, window.data()), whole), status::success);
+        EXPECT_TRUE(whole == model);
+    }
+}
+
+TEST_P(Transfers, ManyAreInFlightBothWays) {
+    constexpr std::size_t count = 12;
+    constexpr std::size_t size = 300'001;
+    std::deque<bytes> theirs;
+    std::deque<bytes> ours;
+    std::vector<messenger::exposure> exposed;
+    std::vector<waiter> pending(count);
+    for (std::size_t index = 0; index < count; ++index) {
+        exposed.push_back(expose(theirs.emplace_back(pattern(size, index)), read_write));
+        const remote_address place = place_in(exposed.back(), theirs.back().data());
+        ours.push_back(pattern(size, count + index));
+        if (index % 2 == 0) link().get(owner(), place, ours.back(), pending[index]);
+        if (index % 2 == 1) link().put(owner(), place, ours.back(), pending[index]);
+    }
+    for (waiter& each : pending) ASSERT_EQ(await(each), status::success);
+    exposed.clear();
+    for (std::size_t index = 0; index < count; ++index) {
+        const bytes expected = pattern(size, index % 2 == 0 ? index : count + index);
+        EXPECT_TRUE(ours[index] == expected && theirs[index] == expected) << index;
+    }
+}
+
+TEST_P(Transfers, UpdateWords) {
+    std::array<std::uint64_t, 2> words{0x1'0000'0000, 0};
+    const auto exposed = expose(bytes_of(words), access_rights::remote_atomic);
+    const remote_address wide = place_in(exposed, words.data());
+    using u64 = std::uint64_t;
+    EXPECT_EQ(update<u64>(wide, operation::add, 0xf), 0x1'0000'0000U);
+    EXPECT_EQ(update<u64>(wide, operation::bit_and, 0x6), 0x1'0000'000fU);
+    EXPECT_EQ(update<u64>(wide, operation::bit_or, 0x3), 0x6U);
+    EXPECT_EQ(update<u64>(wide, operation::bit_xor, 0x9), 0x7U);
+    EXPECT_EQ(update<u64>(wide, operation::compare_swap, 1, 2), 0xeU);
+    EXPECT_EQ(update<u64>(wide, operation::compare_swap, 1, 0xe), 0xeU);
+    EXPECT_EQ(update<u64>(wide, operation::swap, 5), 1U);
+
+    const remote_address narrow = place_in(exposed, &words[1]);
+    EXPECT_EQ(update<std::uint32_t>(narrow, operation::swap, ~0U), 0U);
+    EXPECT_EQ(update<std::uint32_t>(narrow, operation::add, 1), ~0U);
+    EXPECT_EQ(update<u64>(narrow, operation::add, 0), 0U) << "the carry left the word";
+
+    waiter refused;
+    link().update(owner(), place_in(exposed, words.data(), 4), {}, {}, refused);
+    EXPECT_EQ(await(refused), status::bad_parameter) << "a misaligned word";
+}
+
+TEST_P(Transfers, TouchOnlyWhatIsExposed) {
+    const bytes memory = pattern(300_KiB, 1);
+    const byte_view middle = byte_view{memory}.subspan(100_KiB, 100_KiB);
+    // An adapter punishes a bad direct key by closing the connection, so the keys are staged.
+    const auto staged = [&](const messenger::exposure& exposed, std::ptrdiff_t offset) {
+        remote_address place = place_in(exposed, middle.data(), offset);
+        place.key.direct = {};
+        return place;
+    };
+    for (const std::size_t length : {std::size_t{8}, 100_KiB}) {
+        bytes local = pattern(length, 2);
+        auto exposed = expose(middle, read_write);
+        for (const auto offset : {std::ptrdiff_t{-1}, std::ptrdiff_t(100_KiB - length + 1)}) {
+            EXPECT_EQ(get(staged(exposed, offset), local), status::bad_address);
+        }
+        EXPECT_EQ(put(staged(exposed, -static_cast<std::ptrdiff_t>(length)), local),
+                  status::bad_address);
+
+        const remote_address withdrawn = staged(exposed, 0);
+        exposed = {};
+        exposed = expose(middle, access_rights::remote_read);
+        EXPECT_EQ(get(withdrawn, local), status::bad_address);
+        EXPECT_EQ(put(staged(exposed, 0), local), status::bad_address);
+        EXPECT_TRUE(local == pattern(length, 2));
+        EXPECT_EQ(get(staged(exposed, 0), local), status::success);
+    }
+    EXPECT_TRUE(memory == pattern(300_KiB, 1));
+}
+
+/// Rank 1 in a process of its own, which never polls.
+class doomed_peer {
+public:
+    doomed_peer() {
+        auto& length = *reinterpret_cast<std::atomic<std::size_t>*>(shared_.pages().data());
+        const std::span<std::byte> room = shared_.pages().subspan(sizeof length);
+        id_ = ::fork();
+        if (id_ == 0) {
+            const rank self{{{0, 1}, 2, 2}, cards, {}};
+            std::ranges::copy(cards[{0, 1}], room.begin());
+            length = cards[{0, 1}].size();
+            for (;;) ::pause();
+        }
+        while (length == 0 && ::waitpid(id_, nullptr, WNOHANG) == 0) std::this_thread::yield();
+        cards[{0, 1}] = {room.begin(), room.begin() + static_cast<std::ptrdiff_t>(length.load())};
+    }
+    doomed_peer(const doomed_peer&) = delete;
+    doomed_peer& operator=(const doomed_peer&) = delete;
+    ~doomed_peer() {
+        signal(SIGKILL);
+        ::waitpid(id_, nullptr, 0);
+    }
+
+    void signal(int number) const { ::kill(id_, number); }
+
+    std::map<process_name, bytes> cards;
+
+private:
+    static mapping shared_page() {
+        const file_descriptor file{::memfd_create("card", 0)};
+        check_errno(::ftruncate(file.get(), 8_KiB), "ftruncate");
+        return {file.get(), 0, 8_KiB, true};
+    }
+
+    mapping shared_ = shared_page();
+    pid_t id_;
+};
+
+TEST(DeadPeer, EndsEveryOperationAndIsNamed) {
+    doomed_peer victim;
+    std::array<waiter, 4> pending;
+    rank survivor{{{0, 0}, 2, 2}, victim.cards, {}};
+    const auto await = [&](const waiter& each) {
+        const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{2};
+        while (!each.outcome && std::chrono::steady_clock::now() < deadline) {
+            if (survivor.link().progress() == 0) std::this_thread::yield();
+        }
+        return each.outcome;
+    };
+    bytes buffer(1_MiB);
+    waiter greeting;
+    survivor.link().get(survivor.to(1), {}, buffer, greeting);
+    ASSERT_EQ(await(greeting), status::bad_address) << "its service thread should have answered";
+
+    victim.signal(SIGSTOP);
+    ::waitpid(-1, nullptr, WUNTRACED);
+    survivor.link().get(survivor.to(1), {}, buffer, pending[0]);
+    survivor.link().put(survivor.to(1), {}, buffer, pending[1]);
+    survivor.link().update(survivor.to(1), {}, {}, {}, pending[2]);
+    ASSERT_FALSE(survivor.link().send(survivor.to(1), 0, {}, buffer, pending[3]));
+    victim.signal(SIGKILL);
+
+    for (const waiter& each : pending) EXPECT_EQ(await(each), status::unreachable);
+    EXPECT_TRUE(survivor.losses.contains(1));
+}
+
+} // namespace
+} // namespace moor::test
