@@ -40,6 +40,8 @@ hwloc_handle load_nodes() {
     hwloc_handle machine{made ? raw : nullptr, hwloc_topology_destroy};
     if (!made) return machine;
     hwloc_topology_set_all_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_NONE);
+    // A node's processors are those of the object that it hangs from.
+    hwloc_topology_set_type_filter(raw, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
     // Otherwise hwloc visits every processor with the program's thread.
     hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
     if (hwloc_topology_load(raw) != 0) machine.reset();

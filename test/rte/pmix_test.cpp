@@ -15,8 +15,15 @@ words ring(words steps) {
     return steps;
 }
 
+/// The program uses the library in the build folder, which has no plug-ins beside it.
+outcome launch(const words& steps, std::size_t ranks) {
+    return run_mpi({.program = ring(steps),
+                    .ranks = ranks,
+                    .settings = {{"component_path", built("plugins/.libs")}}});
+}
+
 void expect_greetings(const words& steps, std::size_t ranks) {
-    const auto result = run_mpi({.program = ring(steps), .ranks = ranks});
+    const auto result = launch(steps, ranks);
     SCOPED_TRACE(result);
     EXPECT_EQ(result.status, 0);
     EXPECT_EQ(result.err, "");
@@ -45,7 +52,7 @@ TEST(Pmix, SharesTheProcessWithOpenMpi) {
 }
 
 TEST(Pmix, RefusesARankOutsideTheJob) {
-    const auto result = run_mpi({.program = ring({"stranger"})});
+    const auto result = launch({"stranger"}, 2);
     EXPECT_EQ(result.status, 1) << result;
     EXPECT_THAT(result.err, HasSubstr("rank 2: it is not one of this job's 2"));
 }

@@ -37,10 +37,8 @@ public:
             throw error{status::not_available,
                         "no PMIx launcher started this process; use mpirun or srun --mpi=pmix"};
         }
-        const pmix_status_t result = PMIx_Init(&self_, nullptr, 0);
-        // This failure leaves PMIx running, as a job of one.
-        if (result == PMIX_ERR_UNREACH && PMIx_Initialized() != 0) PMIx_Finalize(nullptr, 0);
-        check(result, "cannot reach the launcher", status::not_available);
+        // A failure is not finalized: PMIx 4.2 crashes on that.
+        check(PMIx_Init(&self_, nullptr, 0), "cannot reach the launcher", status::not_available);
     }
     session(const session&) = delete;
     session& operator=(const session&) = delete;
