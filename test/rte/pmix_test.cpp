@@ -19,7 +19,7 @@ words ring(words steps) {
 outcome launch(const words& steps, std::size_t ranks) {
     return run_mpi({.program = ring(steps),
                     .ranks = ranks,
-                    .settings = {{"component_path", built("plugins/.libs")}}});
+                    .environment = {{"MOOR_MCA_component_path", built("plugins/.libs")}}});
 }
 
 void expect_greetings(const words& steps, std::size_t ranks) {

@@ -50,12 +50,12 @@ public:
                                   std::string_view action, status code = status::failure) const {
         pmix_proc_t owner = self_;
         owner.rank = rank;
-        // Everything was gathered beforehand, so what is absent now would be waited for in vain.
-        pmix_info_t no_waiting{};
-        const bool yes = true;
-        PMIx_Info_load(&no_waiting, PMIX_OPTIONAL, &yes, PMIX_BOOL);
+        // Everything was gathered beforehand, so only a rank that published nothing takes long.
+        const int seconds = 30;
+        pmix_info_t deadline{};
+        PMIx_Info_load(&deadline, PMIX_TIMEOUT, &seconds, PMIX_INT);
         pmix_value_t* found = nullptr;
-        check(PMIx_Get(&owner, key, &no_waiting, 1, &found), action, code);
+        check(PMIx_Get(&owner, key, &deadline, 1, &found), action, code);
         owned_value value{found};
         if (value->type != type) check(PMIX_ERR_TYPE_MISMATCH, action, code);
         return value;
