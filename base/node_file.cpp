@@ -33,6 +33,10 @@ bool is_own_file(const std::optional<file_status>& status) {
     return status && S_ISREG(status->st_mode) && status->st_uid == ::geteuid();
 }
 
+bool is_private(const file_status& status) {
+    return (status.st_mode & ALLPERMS) == private_mode && status.st_nlink <= 1;
+}
+
 /// Anyone may take a name in a shared folder. The user's file is then the first free one of
 /// USUAL.1, USUAL.2 and so on, and stays there even if the usual name comes free again.
 std::string choose_path(const std::filesystem::path& usual) {
@@ -66,6 +70,31 @@ void set_aside(const std::string& path, const file_status& bad) {
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail("replace", path);
 }
 
+/// Gives nothing if the name has changed hands, or if its file had to be set aside.
+file_descriptor open_or_create(const std::string& path) {
+    if (const auto found = status_of(path)) {
+        if (!is_own_file(found)) return {};
+        if (!is_private(*found)) {
+            set_aside(path, *found);
+            return {};
+        }
+        file_descriptor file{::open(path.c_str(), open_flags)};
+        if (!file && errno != ENOENT) fail("open", path);
+        return file;
+    }
+    file_descriptor file{::open(path.c_str(), open_flags | O_CREAT | O_EXCL, private_mode)};
+    if (!file && errno == EEXIST) return {};
+    if (!file) fail("create", path);
+    ::fchmod(file.get(), private_mode); // Whatever the umask.
+    file_status made{};
+    if (::fstat(file.get(), &made) == 0 && !is_own_file(made)) {
+        // The file system maps owners, so every further name would look taken too.
+        set_aside(path, made);
+        fail("own", path, EPERM);
+    }
+    return file;
+}
+
 /// "moor" and a checksum of the format.
 std::uint64_t stamp_of(const node_file_format& format) {
     const std::string text = fmt::format("{} {} {}", format.name, format.version, format.size);
@@ -94,22 +123,11 @@ node_file::node_file(const node_file_params& where, const node_file_format& form
 /// Every opener takes every step, and each step can be repeated, so that a creator who dies
 /// half-way leaves nothing to wait for. Returns false if it is worth trying again.
 bool node_file::attach(const node_file_format& format) {
-    if (const auto found = status_of(path_)) {
-        if (!is_own_file(found)) return false;
-        if ((found->st_mode & ALLPERMS) != private_mode) {
-            set_aside(path_, *found);
-            return false;
-        }
-        file_ = file_descriptor{::open(path_.c_str(), open_flags)};
-        if (!file_ && errno == ENOENT) return false;
-    } else {
-        file_ = file_descriptor{::open(path_.c_str(), open_flags | O_CREAT | O_EXCL, private_mode)};
-        if (!file_ && errno == EEXIST) return false;
-        if (file_) ::fchmod(file_.get(), private_mode); // Whatever the umask.
-    }
+    file_ = open_or_create(path_);
+    if (!file_) return false;
     file_status opened{};
-    if (!file_ || ::fstat(file_.get(), &opened) != 0) fail("open", path_);
-    if (!is_own_file(opened)) return false;
+    if (::fstat(file_.get(), &opened) != 0) fail("examine", path_);
+    if (!is_own_file(opened) || !is_private(opened)) return false;
 
     const std::size_t length = start_.get_deleter().length;
     const auto size = static_cast<off_t>(length);

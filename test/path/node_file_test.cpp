@@ -70,6 +70,7 @@ TEST_F(NodeFile, ReplacesAFileThatItCannotTrust) {
         [](const fs::path& file) {
             fs::permissions(file, fs::perms::others_write, fs::perm_options::add);
         },
+        [&](const fs::path& file) { fs::create_hard_link(file, folder.path() / "second name"); },
         [&](const fs::path& file) {
             const node_file other = open(2);
             other.as<counter>() = 7;
