@@ -1,4 +1,5 @@
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <mutex>
 #include <optional>
@@ -58,6 +59,7 @@ struct context::shared {
     topology machine;
     memory_budget budget;
     service_thread service;
+    std::atomic<bool> host_reports{params.memory_host_reports};
     std::mutex making_caretaker;
     std::optional<caretaker> pool_caretaker;
 };
@@ -79,9 +81,17 @@ caretaker& context::pool_caretaker() {
     const std::lock_guard lock{shared_->making_caretaker};
     if (!shared_->pool_caretaker) {
         shared_->pool_caretaker.emplace(*this,
-                                        monitor_resources{shared_->params.memory_host_reports});
+                                        monitor_resources{host_reports()});
     }
     return *shared_->pool_caretaker;
+}
+
+bool context::host_reports() const noexcept {
+    return shared_->host_reports;
+}
+
+void context::distrust_host() noexcept {
+    shared_->host_reports = false;
 }
 
 memory_budget& context::budget() noexcept {

@@ -27,6 +27,11 @@ public:
     /// Makes a registration cache: the component called `name`, or the first that accepts.
     std::unique_ptr<mpool> create_mpool(const resource_set& offered, std::string_view name = {});
 
+    /// Whether the program promises to report what it unmaps: the parameter memory_host_reports.
+    [[nodiscard]] bool host_reports() const noexcept;
+    /// For a host that finds it cannot keep that promise. Call it before the first pool is made.
+    void distrust_host() noexcept;
+
     memory_budget& budget() noexcept;
     service_thread& service() noexcept;
     statistics& stats() noexcept;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 
 #include <boost/intrusive/list.hpp>
@@ -9,12 +8,11 @@
 #include <moor/memory.hpp>
 #include <moor/mpool.hpp>
 
+#include "framework/mpool/node_clock.hpp"
+
 namespace moor {
 
 struct pool_state;
-
-/// The same in all processes of a node.
-using node_clock = std::chrono::steady_clock;
 
 enum class region_state : std::uint8_t {
     vacant,

@@ -82,7 +82,7 @@ private:
         if (found == nullptr || found->id >= mine.size()) [[unlikely]] {
             return acquire_with_lock(pages, rights, result);
         }
-        mine[found->id].take();
+        mine[found->id].take(region_store::clock());
         // Only now can the region no longer change, so it is checked again.
         if (!found->is(region_state::open) || !found->serves(pages, rights) ||
             found->pool.load(std::memory_order_relaxed) != &state_) [[unlikely]] {
@@ -175,8 +175,7 @@ private:
         // One region is at least a byte, and one is all that the cap on entries can need.
         const std::size_t missing = std::max<std::size_t>(excess(state_.bytes, caps_.bytes - bytes),
                                                           state_.entries >= caps_.entries ? 1 : 0);
-        return missing == 0 || store_.evict({.bytes = missing, .only_from = &state_}, &state_,
-                                            if_short::evict_none) != 0;
+        return missing == 0 || store_.evict_from(state_, missing, if_short::evict_none) != 0;
     }
 
     monitor_set& monitors_;

@@ -9,8 +9,8 @@ constexpr std::size_t most_sealed_at_once = 64;
 
 } // namespace
 
-void eviction_order::add(cached_region& newest) noexcept {
-    newest.last_seen = node_clock::now();
+void eviction_order::add(cached_region& newest, node_clock::time_point last_used) noexcept {
+    newest.last_seen = regions_.empty() ? last_used : std::max(last_used, regions_.back().last_seen);
     regions_.push_back(newest);
     bytes_ += newest.pages().size();
 }
@@ -25,46 +25,59 @@ void eviction_order::spare(cached_region& coldest) noexcept {
     bytes_ += coldest.pages().size();
 }
 
-void eviction_order::choose(const eviction_demand& demand, const use_counts& counts,
-                            victim_list& victims) noexcept {
-    for (const bool second_chances : {true, false}) {
-        auto next = regions_.begin();
-        for (std::size_t left = regions_.size(); left != 0; --left) {
-            if (victims.bytes >= demand.bytes || next->last_seen > demand.unused_since) return;
-            const auto place = next++;
-            cached_region& candidate = *place;
-            if (demand.only_from != nullptr && candidate.pool != demand.only_from) continue;
-
-            region_use use = counts.of(candidate.id);
-            const auto stays = [&] {
-                return use.holders != 0 || (second_chances && use.uses != candidate.uses_at_sweep);
-            };
-            if (!stays() && candidate.is(region_state::open)) {
-                seal_from(place, counts);
-                use = counts.of(candidate.id);
-            }
-            remove(candidate);
-            if (stays()) {
-                candidate.uses_at_sweep = use.uses;
-                candidate.become(region_state::open);
-                add(candidate);
-            } else {
-                victims.regions.push_back(candidate);
-                victims.bytes += candidate.pages().size();
-            }
-        }
+cached_region* eviction_order::sweep_one(node_clock::time_point unused_since,
+                                         const use_counts& counts) noexcept {
+    --unswept_;
+    cached_region& first = regions_.front();
+    region_use use = counts.of(first.id);
+    const auto stays = [&] {
+        return use.holders != 0 || (use.uses != first.uses_at_sweep && use.last > unused_since);
+    };
+    if (!stays() && first.is(region_state::open)) {
+        seal_first_few(counts);
+        use = counts.of(first.id);
     }
+    remove(first);
+    if (!stays()) return &first;
+
+    first.uses_at_sweep = use.uses;
+    first.become(region_state::open);
+    add(first, use.holders != 0 ? node_clock::now() : use.last);
+    return nullptr;
 }
 
-/// Seals the next few regions too, so that several evictions share one flush.
-void eviction_order::seal_from(region_list::iterator first, const use_counts& counts) noexcept {
-    first->become(region_state::sealed);
+/// Seals more than the first, so that several evictions share one flush.
+void eviction_order::seal_first_few(const use_counts& counts) noexcept {
+    auto next = regions_.begin();
+    next->become(region_state::sealed);
     if (!counts.used_by_other_threads()) return;
-    std::size_t more = std::min(regions_.size() / 4, most_sealed_at_once);
-    for (auto next = std::next(first); more != 0 && next != regions_.end(); ++next, --more) {
+    for (std::size_t more = std::min(regions_.size() / 4, most_sealed_at_once); more != 0; --more) {
+        ++next;
         if (counts.of(next->id).uses == next->uses_at_sweep) next->become(region_state::sealed);
     }
     counts.flush();
+}
+
+void victim_list::gather(std::span<eviction_order* const> orders, const eviction_demand& demand,
+                         const use_counts& counts) noexcept {
+    const auto sweep = [&](node_clock::time_point spare_if_used_after) {
+        for (eviction_order* order : orders) order->begin_sweep();
+        while (bytes < demand.bytes) {
+            eviction_order* coldest = nullptr;
+            for (eviction_order* order : orders) {
+                if (order->is_swept() || order->coldest() > demand.unused_since) continue;
+                if (coldest == nullptr || order->coldest() < coldest->coldest()) coldest = order;
+            }
+            if (coldest == nullptr) return;
+            if (cached_region* victim = coldest->sweep_one(spare_if_used_after, counts)) {
+                regions.push_back(*victim);
+                bytes += victim->pages().size();
+            }
+        }
+    };
+    // Without a time to go by, any use since the last sweep earns a second chance.
+    if (demand.unused_since == any_time) sweep(node_clock::time_point::min());
+    sweep(demand.unused_since);
 }
 
 } // namespace moor

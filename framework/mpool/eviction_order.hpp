@@ -1,49 +1,58 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "framework/mpool/cached_region.hpp"
 #include "framework/mpool/use_counts.hpp"
 
 namespace moor {
 
-/// Idle regions on their way out.
-struct victim_list {
-    region_list regions;
-    std::size_t bytes = 0;
-};
-
-/// Which regions an eviction wants.
+/// Which idle regions an eviction wants.
 struct eviction_demand {
     std::size_t bytes = 1;
-    node_clock::time_point unused_since = node_clock::time_point::max();
-    const pool_state* only_from = nullptr;
+    /// Take only what has not been used since then.
+    node_clock::time_point unused_since = any_time;
 };
 
-/// Cached regions, coldest first. Hits do not reorder them: a region that was used since the last
-/// sweep gets a second chance instead. Guarded by the store's lock.
+/// A pool's cached regions, coldest first. Hits do not reorder them: a sweep does, when it finds
+/// that the first has been used. Guarded by the store's lock.
 class eviction_order {
 public:
-    void add(cached_region& newest) noexcept;
+    void add(cached_region& newest, node_clock::time_point last_used) noexcept;
     void remove(cached_region& member) noexcept;
 
-    /// Moves idle regions to `victims` until that holds the bytes demanded, or none is left.
-    void choose(const eviction_demand& demand, const use_counts& counts,
-                victim_list& victims) noexcept;
-    /// Takes back a victim that is not needed after all.
+    void begin_sweep() noexcept { unswept_ = regions_.size(); }
+    [[nodiscard]] bool is_swept() const noexcept { return unswept_ == 0; }
+    /// Removes and returns the first region, sealed, if it is idle and was not used after
+    /// `unused_since`. Otherwise moves it to the end.
+    cached_region* sweep_one(node_clock::time_point unused_since, const use_counts& counts) noexcept;
+    /// Takes back what sweep_one() returned.
     void spare(cached_region& coldest) noexcept;
 
     [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
-    /// No region has been idle for longer than since then.
+    /// When the first region was last known to be used.
     [[nodiscard]] node_clock::time_point coldest() const noexcept {
-        return regions_.empty() ? node_clock::time_point::max() : regions_.front().last_seen;
+        return regions_.empty() ? any_time : regions_.front().last_seen;
     }
 
 private:
-    void seal_from(region_list::iterator first, const use_counts& counts) noexcept;
+    void seal_first_few(const use_counts& counts) noexcept;
 
     region_list regions_;
     std::size_t bytes_ = 0;
+    std::size_t unswept_ = 0;
+};
+
+/// Idle regions on their way out.
+struct victim_list {
+    /// Takes the coldest from several orders, as if they were one, until it has the bytes demanded
+    /// or none is left.
+    void gather(std::span<eviction_order* const> orders, const eviction_demand& demand,
+                const use_counts& counts) noexcept;
+
+    region_list regions;
+    std::size_t bytes = 0;
 };
 
 } // namespace moor

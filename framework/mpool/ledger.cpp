@@ -60,11 +60,12 @@ void shared_word::wake_all() noexcept {
 struct ledger::layout {
     std::atomic<std::uint32_t> entries_used;
     ledger_turn turn;
+    alignas(64) miss_clock clock;
     std::array<ledger_entry, most_processes> entries;
 };
 
 ledger::ledger(const node_file_params& where)
-    : file_{where, {"ledger", 1, sizeof(layout)}}, shared_{&file_.as<layout>()} {
+    : file_{where, {"ledger", 2, sizeof(layout)}}, shared_{&file_.as<layout>()} {
     std::uint64_t name = 0;
     check_errno(::getrandom(&name, sizeof name, 0), "getrandom");
     doorbell_ = file_descriptor{
@@ -96,6 +97,10 @@ void ledger::claim_entry() {
 
 ledger_turn& ledger::turn() const noexcept {
     return shared_->turn;
+}
+
+miss_clock& ledger::clock() const noexcept {
+    return shared_->clock;
 }
 
 std::span<ledger_entry> ledger::entries() const noexcept {

@@ -10,7 +10,7 @@
 #include <moor/file_descriptor.hpp>
 #include <moor/node_file.hpp>
 
-#include "framework/mpool/cached_region.hpp"
+#include "framework/mpool/node_clock.hpp"
 
 namespace moor {
 
@@ -23,8 +23,6 @@ public:
     void sleep_while(std::uint32_t value, std::chrono::nanoseconds at_most) noexcept;
     void wake_all() noexcept;
 };
-
-using shared_time = std::atomic<node_clock::time_point>;
 
 /// One process's line in the ledger. All zeroes is a vacant one.
 struct alignas(64) ledger_entry {
@@ -73,6 +71,7 @@ public:
 
     [[nodiscard]] ledger_entry& own() const noexcept { return *own_; }
     [[nodiscard]] ledger_turn& turn() const noexcept;
+    [[nodiscard]] miss_clock& clock() const noexcept;
     /// Every entry that was ever used.
     [[nodiscard]] std::span<ledger_entry> entries() const noexcept;
     [[nodiscard]] std::uint32_t number_of(const ledger_entry& entry) const noexcept;

@@ -13,8 +13,6 @@ constexpr std::chrono::milliseconds nap{1};
 /// After this many requests for only the very coldest regions, neighbours give what is needed.
 constexpr unsigned most_selective_requests = 32;
 
-constexpr auto never = node_clock::time_point::max();
-
 bool has_request(const ledger_entry& entry) noexcept {
     return entry.asked != entry.answered;
 }
@@ -38,6 +36,7 @@ void answer_neighbour(region_store& store) noexcept {
             store.evict({wanted - lost, own.unused_since}, nullptr, if_short::evict_them);
         }
         own.freed = before - store.in_regions();
+        store.publish();
         own.answered = request;
     }
     own.answered.wake_all();
@@ -111,7 +110,7 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
     std::size_t freed = 0;
     for (unsigned selective_left = most_selective_requests; freed < bytes;) {
         ledger_entry* coldest = nullptr;
-        node_clock::time_point runner_up = never;
+        node_clock::time_point runner_up = any_time;
         for (ledger_entry& entry : node_->entries()) {
             // A request that is still open ran out of time: that process is stopped.
             const bool silent = has_request(entry) && &entry != &node_->own();
@@ -125,8 +124,8 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
         if (coldest == nullptr) break;
 
         const std::uint32_t number = node_->number_of(*coldest);
-        const bool selective = runner_up != never && selective_left != 0 && !corrected[number];
-        const eviction_demand demand{bytes - freed, selective ? runner_up : never};
+        const bool selective = runner_up != any_time && selective_left != 0 && !corrected[number];
+        const eviction_demand demand{bytes - freed, selective ? runner_up : any_time};
         const std::size_t given =
             coldest == &node_->own() ? evict_here(demand) : ask(*coldest, demand);
         freed += given;

@@ -1,6 +1,7 @@
 #include "framework/mpool/region_store.hpp"
 
-#include <utility>
+#include <algorithm>
+#include <array>
 
 #include <pthread.h>
 
@@ -15,6 +16,7 @@ region_store& region_store::process() {
 }
 
 region_store::region_store() {
+    clock_ = &own_clock_;
     ::pthread_atfork([] { process().lock(); }, [] { process().unlock(); },
                      [] { process().restart_after_fork(); });
 }
@@ -22,9 +24,7 @@ region_store::region_store() {
 void region_store::restart_after_fork() noexcept {
     ++forks_;
     loss_log::process.restart_after_fork();
-    node_ = nullptr;
-    ledger_.reset();
-    tried_ledger_ = false;
+    leave_node();
     unlock();
 }
 
@@ -34,9 +34,7 @@ void region_store::attach_budget() noexcept {
 
 void region_store::detach_budget() noexcept {
     if (--budgets_ != 0) return;
-    node_ = nullptr;
-    ledger_.reset();
-    tried_ledger_ = false;
+    leave_node();
     loss_log::process.close_bell();
 }
 
@@ -51,6 +49,8 @@ void region_store::detach(monitor_set& monitors) noexcept {
 }
 
 void region_store::attach(pool_state& pool) {
+    pools_.reserve(pools_.size() + 1);
+    if (pool.evictors == evictable_by::node) shared_orders_.push_back(&pool.order);
     pools_.push_back(&pool);
 }
 
@@ -61,6 +61,7 @@ void region_store::detach(pool_state& pool) noexcept {
         unpin(*left);
     });
     std::erase(pools_, &pool);
+    std::erase(shared_orders_, &pool.order);
     if (pools_.empty()) {
         vacant_.clear();
         regions_.clear();
@@ -71,17 +72,14 @@ void region_store::join_node(const node_file_params& where) {
     tried_ledger_ = true;
     ledger_ = std::make_unique<ledger>(where);
     node_ = ledger_.get();
-    publish();
+    clock_ = &ledger_->clock();
 }
 
-void region_store::reserve(std::size_t bytes) noexcept {
-    reserved_ += bytes;
-    publish();
-}
-
-void region_store::unreserve(std::size_t bytes) noexcept {
-    reserved_ -= bytes;
-    publish();
+void region_store::leave_node() noexcept {
+    clock_ = &own_clock_;
+    node_ = nullptr;
+    ledger_.reset();
+    tried_ledger_ = false;
 }
 
 cached_region* region_store::take(pool_state& pool, address_range pages,
@@ -89,7 +87,7 @@ cached_region* region_store::take(pool_state& pool, address_range pages,
     cached_region* found = pool.index.find(
         pages, rights, [](const cached_region& one) { return !one.is(region_state::pinning); });
     if (found != nullptr) {
-        counts_.locked(found->id).take();
+        counts_.locked(found->id).take(clock());
         found->become(region_state::open);
     }
     return found;
@@ -110,7 +108,7 @@ cached_region& region_store::begin_pin(pool_state& pool, address_range pages, ac
     made.rights.store(rights, std::memory_order_relaxed);
     made.pool.store(&pool, std::memory_order_relaxed);
     made.forks_before = forks_;
-    counts_.locked(made.id).take();
+    counts_.locked(made.id).take(clock());
     made.uses_at_pin = made.uses_at_sweep = counts_.of(made.id).uses;
     if (cacheable) {
         made.become(region_state::pinning);
@@ -123,7 +121,6 @@ cached_region& region_store::begin_pin(pool_state& pool, address_range pages, ac
     pool.bytes += pages.size();
     ++pool.entries;
     in_regions_ += pages.size();
-    publish();
     return made;
 }
 
@@ -131,9 +128,8 @@ void region_store::finish_pin(cached_region& made) noexcept {
     ++made.pool.load()->misses;
     note_peak();
     if (!made.is(region_state::pinning)) return;
-    order_of(*made.pool).add(made);
+    made.pool.load()->order.add(made, clock().wind());
     made.become(region_state::open);
-    publish();
 }
 
 void region_store::cancel_pin(cached_region& failed) noexcept {
@@ -173,39 +169,44 @@ void region_store::apply_losses() noexcept {
         next.pool.load()->doomed.push_back(next);
         unpin_if_unwanted(next);
     }
-    publish();
 }
 
 std::size_t region_store::evict(const eviction_demand& demand, pool_state* asking,
                                 if_short policy) noexcept {
     victim_list victims;
-    if (asking != nullptr) asking->private_order.choose(demand, counts_, victims);
-    shared_order_.choose(demand, counts_, victims);
+    if (asking != nullptr && asking->evictors == evictable_by::owner) {
+        victims.gather(std::array{&asking->order}, demand, counts_);
+    }
+    victims.gather(shared_orders_, demand, counts_);
+    return dispose_of(victims, demand.bytes, policy);
+}
 
-    const bool futile = victims.bytes < demand.bytes && policy == if_short::evict_none;
+std::size_t region_store::evict_from(pool_state& pool, std::size_t bytes, if_short policy) noexcept {
+    victim_list victims;
+    victims.gather(std::array{&pool.order}, {bytes}, counts_);
+    return dispose_of(victims, bytes, policy);
+}
+
+std::size_t region_store::dispose_of(victim_list& victims, std::size_t wanted, if_short policy) noexcept {
+    const bool futile = victims.bytes < wanted && policy == if_short::evict_none;
     while (!victims.regions.empty()) {
         cached_region& victim = victims.regions.back();
         victims.regions.pop_back();
         pool_state& pool = *victim.pool;
         if (futile) {
-            order_of(pool).spare(victim);
+            pool.order.spare(victim);
         } else {
             ++pool.evictions;
             pool.index.erase(victim);
             unpin(victim);
         }
     }
-    publish();
     return futile ? 0 : victims.bytes;
-}
-
-eviction_order& region_store::order_of(pool_state& pool) noexcept {
-    return pool.evictors == evictable_by::node ? shared_order_ : pool.private_order;
 }
 
 void region_store::doom(pool_state& pool, address_range lost, region_list& condemned) noexcept {
     pool.index.erase_overlapping(lost, [&](cached_region& stale) {
-        if (!stale.is(region_state::pinning)) order_of(pool).remove(stale);
+        if (!stale.is(region_state::pinning)) pool.order.remove(stale);
         stale.become(region_state::doomed);
         condemned.push_back(stale);
     });
@@ -225,11 +226,17 @@ void region_store::unpin(cached_region& unwanted) noexcept {
     --pool.entries;
     in_regions_ -= unwanted.pages().size();
     vacant_.push_front(unwanted);
-    publish();
 }
 
 void region_store::publish() noexcept {
-    if (ledger_) ledger_->own().publish(pinned(), shared_order_.bytes(), shared_order_.coldest());
+    if (!ledger_) return;
+    std::size_t evictable = 0;
+    node_clock::time_point coldest = any_time;
+    for (const eviction_order* order : shared_orders_) {
+        evictable += order->bytes();
+        coldest = std::min(coldest, order->coldest());
+    }
+    ledger_->own().publish(pinned(), evictable, coldest);
 }
 
 } // namespace moor

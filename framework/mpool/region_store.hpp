@@ -21,7 +21,7 @@ struct pool_state {
 
     region_index index;
     const evictable_by evictors;
-    eviction_order private_order;
+    eviction_order order;
     region_list doomed;
     std::size_t bytes = 0;
     std::size_t entries = 0;
@@ -40,7 +40,12 @@ public:
     static region_store& process();
 
     void lock() noexcept { mutex_.lock(); }
-    void unlock() noexcept { mutex_.unlock(); }
+    void unlock() noexcept {
+        publish();
+        mutex_.unlock();
+    }
+    /// Brings this process's entry in the ledger up to date.
+    void publish() noexcept;
 
     /// The figures start afresh with the first budget, and the ledger closes with the last.
     void attach_budget() noexcept;
@@ -57,12 +62,15 @@ public:
     /// Null while this process works alone. Needs no lock.
     [[nodiscard]] ledger* node() const noexcept { return node_.load(std::memory_order_acquire); }
 
+    /// The node's, or else this process's own. Needs no lock.
+    static miss_clock& clock() noexcept { return *clock_.load(std::memory_order_acquire); }
+
     [[nodiscard]] std::size_t pinned() const noexcept { return reserved_ + in_regions_; }
     [[nodiscard]] std::size_t reserved() const noexcept { return reserved_; }
     [[nodiscard]] std::size_t in_regions() const noexcept { return in_regions_; }
     [[nodiscard]] std::size_t peak() const noexcept { return peak_; }
-    void reserve(std::size_t bytes) noexcept;
-    void unreserve(std::size_t bytes) noexcept;
+    void reserve(std::size_t bytes) noexcept { reserved_ += bytes; }
+    void unreserve(std::size_t bytes) noexcept { reserved_ -= bytes; }
     /// Call it once the bytes are really pinned.
     void note_peak() noexcept { peak_ = std::max(peak_, pinned()); }
 
@@ -79,25 +87,26 @@ public:
     /// Drops the regions whose pages were reported lost.
     void apply_losses() noexcept;
 
-    /// Evicts from the pool that asks, if it is private, and then from the shared order.
+    /// Evicts from the pool that asks, if it is private, and then from all that are shared.
     /// Returns the bytes freed.
     std::size_t evict(const eviction_demand& demand, pool_state* asking, if_short policy) noexcept;
+    std::size_t evict_from(pool_state& pool, std::size_t bytes, if_short policy) noexcept;
 
 private:
     region_store();
 
-    eviction_order& order_of(pool_state& pool) noexcept;
+    std::size_t dispose_of(victim_list& victims, std::size_t wanted, if_short policy) noexcept;
     void doom(pool_state& pool, address_range lost, region_list& condemned) noexcept;
     void unpin(cached_region& unwanted) noexcept;
-    void publish() noexcept;
+    void leave_node() noexcept;
     void restart_after_fork() noexcept;
 
     std::mutex mutex_;
     std::deque<cached_region> regions_;
     region_list vacant_;
     use_counts counts_;
-    eviction_order shared_order_;
     std::vector<pool_state*> pools_;
+    std::vector<eviction_order*> shared_orders_;
     std::vector<monitor_set*> monitors_;
     unsigned budgets_ = 0;
     std::uint32_t forks_ = 0;
@@ -109,6 +118,8 @@ private:
     std::unique_ptr<ledger> ledger_;
     std::atomic<ledger*> node_{nullptr};
     bool tried_ledger_ = false;
+    miss_clock own_clock_;
+    static inline constinit std::atomic<miss_clock*> clock_{nullptr};
 };
 
 } // namespace moor

@@ -43,8 +43,8 @@ tally& use_counts::locked(std::uint32_t id) noexcept {
 }
 
 bool use_counts::used_by_other_threads() const noexcept {
-    return std::ranges::any_of(sheets_, [](const sheet& one) {
-        return one.in_use && one.tallies.data() != this_thread.data();
+    return std::ranges::any_of(sheets_, [](const auto& one) {
+        return one->in_use && one->tallies.data() != this_thread.data();
     });
 }
 
@@ -53,17 +53,22 @@ void use_counts::flush() const noexcept {
 }
 
 region_use use_counts::of(std::uint32_t id) const noexcept {
-    const auto total = [&](std::atomic<std::uint64_t> tally::*count) {
-        std::uint64_t sum = common_[id].*count;
-        for (const sheet& one : sheets_) {
-            if (id < one.tallies.size()) sum += one.tallies[id].*count;
+    const auto for_each_tally = [&](auto visit) {
+        visit(common_[id]);
+        for (const auto& one : sheets_) {
+            if (id < one->tallies.size()) visit(one->tallies[id]);
         }
-        return sum;
     };
     // In this order, no return is counted without its take.
-    const std::uint64_t returned = total(&tally::returned_);
-    const std::uint64_t taken = total(&tally::taken_);
-    return {taken, taken - returned};
+    std::uint64_t returned = 0;
+    for_each_tally([&](const tally& counted) { returned += counted.returned_; });
+    region_use total;
+    for_each_tally([&](const tally& counted) {
+        total.uses += counted.taken_;
+        total.last = std::max(total.last, counted.last_taken_.load());
+    });
+    total.holders = total.uses - returned;
+    return total;
 }
 
 void use_counts::grow(std::vector<tally>& tallies, std::size_t count) {
@@ -72,13 +77,14 @@ void use_counts::grow(std::vector<tally>& tallies, std::size_t count) {
     for (std::size_t id = 0; id != tallies.size(); ++id) {
         tally::add(larger[id].taken_, tallies[id].taken_);
         tally::add(larger[id].returned_, tallies[id].returned_);
+        larger[id].last_taken_.store(tallies[id].last_taken_, std::memory_order_relaxed);
     }
     tallies.swap(larger);
 }
 
 use_counts::sheet& use_counts::vacant_sheet() {
-    const auto found = std::ranges::find_if(sheets_, [](const sheet& one) { return !one.in_use; });
-    return found != sheets_.end() ? *found : sheets_.emplace_back();
+    const auto found = std::ranges::find_if(sheets_, [](const auto& one) { return !one->in_use; });
+    return found != sheets_.end() ? **found : *sheets_.emplace_back(std::make_unique<sheet>());
 }
 
 void use_counts::enroll_thread() {

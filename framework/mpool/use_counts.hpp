@@ -2,16 +2,21 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
+#include <memory>
 #include <span>
 #include <vector>
+
+#include "framework/mpool/node_clock.hpp"
 
 namespace moor {
 
 /// How often one thread took and returned one region. Another thread may return what this took.
 class tally {
 public:
-    void take() noexcept { add(taken_, 1); }
+    void take(const miss_clock& clock) noexcept {
+        last_taken_.store(clock.read(), std::memory_order_relaxed);
+        add(taken_, 1);
+    }
     void undo_take() noexcept { add(taken_, ~std::uint64_t{0}); }
     void give_back(std::uint64_t times = 1) noexcept { add(returned_, times); }
 
@@ -25,11 +30,13 @@ private:
 
     std::atomic<std::uint64_t> taken_{0};
     std::atomic<std::uint64_t> returned_{0};
+    shared_time last_taken_{};
 };
 
 struct region_use {
     std::uint64_t uses = 0;
     std::uint64_t holders = 0;
+    node_clock::time_point last{};
 };
 
 /// Counts the uses of regions, by their ids, with no write that two threads share.
@@ -69,7 +76,7 @@ private:
         this_thread;
 
     std::vector<tally> common_; ///< For threads that have no sheet.
-    std::deque<sheet> sheets_;
+    std::vector<std::unique_ptr<sheet>> sheets_;
 };
 
 } // namespace moor
