@@ -43,6 +43,7 @@ btl::~btl() {
 
 void btl::start() {
     context_.emplace(job_options());
+    hooks_.emplace(*context_);
     registrations_.emplace();
     recipient& program = *this;
     messenger_.emplace(*context_, program, modex_resources(btl_component->btl_version));

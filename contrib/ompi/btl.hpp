@@ -9,6 +9,7 @@
 
 #include <moor/messenger.hpp>
 
+#include "contrib/ompi/memory_hooks.hpp"
 #include "contrib/ompi/opal.hpp"
 #include "contrib/ompi/recycler.hpp"
 
@@ -114,6 +115,7 @@ private:
     void end_job_when_due() noexcept;
 
     std::optional<context> context_;
+    std::optional<memory_hooks> hooks_;
     std::optional<messenger> messenger_;
     std::optional<recycler<registration>> registrations_;
     recycler<mca_btl_base_endpoint_t> endpoints_;

@@ -44,7 +44,8 @@ bool hooks_see_losses() {
 
 memory_hooks::memory_hooks(context& owner) {
     if (!owner.host_reports()) return;
-    opened_ = mca_base_framework_open(&opal_memory_base_framework, MCA_BASE_OPEN_DEFAULT) == OPAL_SUCCESS;
+    opened_ =
+        mca_base_framework_open(&opal_memory_base_framework, MCA_BASE_OPEN_DEFAULT) == OPAL_SUCCESS;
     registered_ = opened_ && opal_mem_hooks_register_release(on_release, nullptr) == OPAL_SUCCESS;
     if (registered_ && hooks_see_losses()) return;
 

@@ -36,8 +36,8 @@ public:
             std::unique_ptr<pinned>& result) noexcept override {
         std::unique_ptr<c_pinned> made{new (std::nothrow) c_pinned};
         if (!made) return ENOMEM;
-        const int cause = calls_.pin(calls_.user, const_cast<std::byte*>(pages.data()), pages.size(),
-                                     static_cast<unsigned>(rights), &made->handle);
+        const int cause = calls_.pin(calls_.user, const_cast<std::byte*>(pages.data()),
+                                     pages.size(), static_cast<unsigned>(rights), &made->handle);
         if (cause != 0) return std::abs(cause); // Many libraries negate it.
         made->calls = &calls_;
         result = std::move(made);

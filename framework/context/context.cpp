@@ -80,8 +80,7 @@ std::unique_ptr<mpool> context::create_mpool(const resource_set& offered, std::s
 caretaker& context::pool_caretaker() {
     const std::lock_guard lock{shared_->making_caretaker};
     if (!shared_->pool_caretaker) {
-        shared_->pool_caretaker.emplace(*this,
-                                        monitor_resources{host_reports()});
+        shared_->pool_caretaker.emplace(*this, monitor_resources{host_reports()});
     }
     return *shared_->pool_caretaker;
 }

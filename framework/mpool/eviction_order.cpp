@@ -10,7 +10,8 @@ constexpr std::size_t most_sealed_at_once = 64;
 } // namespace
 
 void eviction_order::add(cached_region& newest, node_clock::time_point last_used) noexcept {
-    newest.last_seen = regions_.empty() ? last_used : std::max(last_used, regions_.back().last_seen);
+    newest.last_seen =
+        regions_.empty() ? last_used : std::max(last_used, regions_.back().last_seen);
     regions_.push_back(newest);
     bytes_ += newest.pages().size();
 }

@@ -26,7 +26,8 @@ public:
     [[nodiscard]] bool is_swept() const noexcept { return unswept_ == 0; }
     /// Removes and returns the first region, sealed, if it is idle and was not used after
     /// `unused_since`. Otherwise moves it to the end.
-    cached_region* sweep_one(node_clock::time_point unused_since, const use_counts& counts) noexcept;
+    cached_region* sweep_one(node_clock::time_point unused_since,
+                             const use_counts& counts) noexcept;
     /// Takes back what sweep_one() returned.
     void spare(cached_region& coldest) noexcept;
 

@@ -23,7 +23,8 @@ public:
     node_clock::time_point wind() noexcept {
         const auto now = node_clock::now();
         // It runs a step ahead, so that few misses write what every hit reads.
-        if (read() <= now || read() > now + 2 * step) time_.store(now + step, std::memory_order_relaxed);
+        if (read() <= now || read() > now + 2 * step)
+            time_.store(now + step, std::memory_order_relaxed);
         return now;
     }
 

@@ -143,7 +143,8 @@ std::size_t pin_quota::evict_anywhere(node_turn& turn, std::size_t bytes,
     turn.take();
     if (asking != nullptr && asking->evictors == evictable_by::owner) {
         const std::lock_guard lock{store_};
-        if (const std::size_t freed = store_.evict_from(*asking, bytes, if_short::evict_them)) return freed;
+        if (const std::size_t freed = store_.evict_from(*asking, bytes, if_short::evict_them))
+            return freed;
     }
     return turn.evict_coldest(bytes);
 }

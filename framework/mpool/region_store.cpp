@@ -181,13 +181,15 @@ std::size_t region_store::evict(const eviction_demand& demand, pool_state* askin
     return dispose_of(victims, demand.bytes, policy);
 }
 
-std::size_t region_store::evict_from(pool_state& pool, std::size_t bytes, if_short policy) noexcept {
+std::size_t region_store::evict_from(pool_state& pool, std::size_t bytes,
+                                     if_short policy) noexcept {
     victim_list victims;
     victims.gather(std::array{&pool.order}, {bytes}, counts_);
     return dispose_of(victims, bytes, policy);
 }
 
-std::size_t region_store::dispose_of(victim_list& victims, std::size_t wanted, if_short policy) noexcept {
+std::size_t region_store::dispose_of(victim_list& victims, std::size_t wanted,
+                                     if_short policy) noexcept {
     const bool futile = victims.bytes < wanted && policy == if_short::evict_none;
     while (!victims.regions.empty()) {
         cached_region& victim = victims.regions.back();

@@ -1,0 +1,219 @@
+// Times moor's registration cache, through the C API, beside UCX's and Open MPI's.
+//
+//     cache_bench [WORD]    runs the workloads whose names contain WORD, or all of them
+//
+// The contestants take turns, and each figure is the best of many short rounds, in nanoseconds.
+#include <algorithm>
+#include <array>
+#include <barrier>
+#include <chrono>
+#include <deque>
+#include <fstream>
+#include <random>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <moor/topology.hpp>
+
+#include "test/bench/cache_contestants.hpp"
+#include "test/mpool/remote.hpp"
+
+namespace moor::bench {
+namespace {
+
+using clock = std::chrono::steady_clock;
+
+enum class action { hit, hit_on_two_threads, miss, map_use_unmap, unrelated_unmap };
+
+struct workload {
+    std::string_view name;
+    action timed;
+    std::size_t regions;
+};
+
+constexpr std::array workloads{
+    workload{"hit, 1 region", action::hit, 1},
+    workload{"hit, 1,000 regions", action::hit, 1'000},
+    workload{"hit, 100,000 regions", action::hit, 100'000},
+    workload{"hit, 1,000,000 regions", action::hit, 1'000'000},
+    workload{"hit, two threads", action::hit_on_two_threads, 1},
+    workload{"miss and evict, 16 regions", action::miss, 16},
+    workload{"miss and evict, 1,000", action::miss, 1'000},
+    workload{"miss and evict, 1,000,000", action::miss, 1'000'000},
+    workload{"map, acquire, release, unmap", action::map_use_unmap, 1},
+    workload{"map and unmap unrelated", action::unrelated_unmap, 1},
+};
+
+struct entrant {
+    std::string_view name;
+    std::unique_ptr<contestant> (*make)(std::size_t);
+};
+
+constexpr std::array entrants{
+    entrant{"host,uffd", make_moor_with_host_reports},
+    entrant{"host", make_moor_with_hooks_alone},
+    entrant{"default", make_moor_by_default},
+    entrant{"its call", make_system_call},
+    entrant{"UCX", make_ucx},
+    entrant{"Open MPI", make_open_mpi},
+};
+
+constexpr int rounds = 25;
+constexpr std::chrono::milliseconds round_time{3};
+
+std::int64_t resident_bytes() {
+    std::int64_t total = 0;
+    std::int64_t resident = 0;
+    std::ifstream{"/proc/self/statm"} >> total >> resident;
+    return resident * static_cast<std::int64_t>(page_size());
+}
+
+/// Keeps two threads on two processors.
+void bind_to_processor(int nth) {
+    static const cpu_set_t allowed = [] {
+        cpu_set_t set;
+        ::sched_getaffinity(0, sizeof set, &set);
+        return set;
+    }();
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (!CPU_ISSET(cpu, &allowed) || nth-- != 0) continue;
+        cpu_set_t one{};
+        CPU_SET(cpu, &one);
+        ::sched_setaffinity(0, sizeof one, &one);
+    }
+}
+
+/// One contestant at one workload.
+class trial {
+public:
+    trial(const entrant& who, const workload& work)
+        : work_{work},
+          buffers_{work.timed == action::miss ? 2 * work.regions : work.regions},
+          memory_{2 * buffers_ * region_size},
+          cache_{who.make(work.timed == action::miss ? work.regions : work.regions + 100)} {
+        // Gaps keep the peers from merging regions. Open MPI fills quickly only from the top down.
+        for (std::size_t left = buffers_; left != 0; --left) {
+            order_.push_back(&memory_.pages()[2 * (left - 1) * region_size]);
+        }
+        const std::int64_t before = resident_bytes();
+        cache_->use(order_);
+        cache_->use(std::span{order_}.last(1));
+        bytes_per_region = (resident_bytes() - before) / static_cast<std::int64_t>(work.regions);
+
+        while (order_.size() < 4096) order_.push_back(order_[order_.size() - buffers_]);
+        if (work.timed != action::miss) std::ranges::shuffle(order_, std::mt19937{1});
+    }
+
+    /// Picoseconds per operation.
+    std::int64_t round() {
+        const std::size_t pins_before = cache_->pins;
+        const clock::duration time = work_.timed == action::hit_on_two_threads ? run_two() : run();
+        const bool misses = work_.timed == action::miss || work_.timed == action::map_use_unmap;
+        if (pins_before != 0 && cache_->pins - pins_before != (misses ? count_ : 0)) {
+            throw std::runtime_error{"the cache did not hit or miss as the workload intends"};
+        }
+        const std::int64_t each = time.count() * 1000 / static_cast<std::int64_t>(count_);
+        count_ = std::max<std::size_t>(clock::duration{round_time}.count() * 1000 / each, 1);
+        return each;
+    }
+
+    std::int64_t bytes_per_region = 0;
+
+private:
+    clock::duration run() {
+        const auto start = clock::now();
+        if (work_.timed == action::hit || work_.timed == action::miss) {
+            next_ = use_from(next_);
+        } else {
+            for (std::size_t left = count_; left != 0; --left) {
+                const mapping fresh{region_size};
+                std::byte* const address = fresh.pages().data();
+                *address = std::byte{1};
+                if (work_.timed == action::map_use_unmap) cache_->use({&address, 1});
+            }
+        }
+        return clock::now() - start;
+    }
+
+    /// From the earlier start to the later end, so that taking turns gains nothing.
+    clock::duration run_two() {
+        std::barrier ready{2};
+        std::array<clock::time_point, 2> starts;
+        std::array<clock::time_point, 2> ends;
+        const auto work = [&](int nth) {
+            bind_to_processor(nth);
+            ready.arrive_and_wait();
+            starts.at(nth) = clock::now();
+            use_from(0);
+            ends.at(nth) = clock::now();
+        };
+        std::thread second{work, 1};
+        std::thread{work, 0}.join();
+        second.join();
+        return std::ranges::max(ends) - std::ranges::min(starts);
+    }
+
+    std::size_t use_from(std::size_t next) {
+        for (std::size_t left = count_; left != 0;) {
+            const std::size_t batch = std::min(left, order_.size() - next);
+            cache_->use(std::span{order_}.subspan(next, batch));
+            next = (next + batch) % order_.size();
+            left -= batch;
+        }
+        return next;
+    }
+
+    workload work_;
+    std::size_t buffers_;
+    mapping memory_;
+    std::unique_ptr<contestant> cache_;
+    std::vector<std::byte*> order_;
+    std::size_t next_ = 0;
+    std::size_t count_ = 16;
+};
+
+void compare(const workload& work) {
+    std::deque<test::remote<trial>> trials;
+    std::array<std::int64_t, entrants.size()> bytes{};
+    for (const entrant& who : entrants) {
+        trials.emplace_back([&] { return std::make_unique<trial>(who, work); });
+        bytes.at(trials.size() - 1) =
+            trials.back().call([](trial& own, std::int64_t) { return own.bytes_per_region; });
+    }
+    std::array<double, entrants.size()> best{};
+    best.fill(std::numeric_limits<double>::infinity());
+    for (int round = -2; round != rounds; ++round) { // The first two find the length of a round.
+        for (std::size_t who = 0; who != best.size(); ++who) {
+            const auto each =
+                trials[who].call([](trial& own, std::int64_t) { return own.round(); });
+            if (round >= 0) best[who] = std::min(best[who], static_cast<double>(each) / 1000);
+        }
+    }
+    const auto [reported, hooked, by_default, its_call, ucx, open_mpi] = best;
+    fmt::print("{:<29}{:>10.1f}{:>12.2f}{:>12.2f}\n", work.name, fmt::join(best, ""),
+               std::min(ucx, open_mpi) / reported, by_default / its_call);
+    if (work.timed == action::hit && work.regions >= 100'000) {
+        fmt::print("{:<29}{:>10}\n", "  bytes per region", fmt::join(bytes, ""));
+    }
+}
+
+} // namespace
+} // namespace moor::bench
+
+int main(int count, char** arguments) try {
+    using namespace moor::bench;
+    fmt::print("{:<29}", "ns per operation");
+    for (const entrant& who : entrants) fmt::print("{:>10}", who.name);
+    fmt::print("{:>12}{:>12}\n", "peer/moor", "over call");
+    for (const workload& work : workloads) {
+        if (count < 2 || work.name.find(arguments[1]) != std::string_view::npos) compare(work);
+    }
+    return 0;
+} catch (const std::exception& failure) {
+    std::fprintf(stderr, "cache_bench: %s\n", failure.what());
+    return 1;
+}
