@@ -51,6 +51,14 @@ TEST(Pmix, SharesTheProcessWithOpenMpi) {
     expect_greetings({"mpi-init", "greet", "mpi-barrier", "greet", "mpi-finalize"}, 3);
 }
 
+TEST(Pmix, ComesBeforeAndAfterOpenMpi) {
+    expect_greetings({"greet", "mpi-init", "mpi-barrier", "mpi-finalize", "greet"}, 3);
+}
+
+TEST(Pmix, OutlivesAForkedChild) {
+    expect_greetings({"greet", "fork", "greet"}, 2);
+}
+
 TEST(Pmix, RefusesARankOutsideTheJob) {
     const auto result = launch({"stranger"}, 2);
     EXPECT_EQ(result.status, 1) << result;

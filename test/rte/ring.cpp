@@ -3,14 +3,18 @@
 // A program on moor's own interface, started by a PMIx launcher. The steps are:
 //   greet         make a messenger, pass a message round the ring, and print what came
 //   stranger      make a messenger, and look for a rank that the job does not have
+//   fork          make a child that exits at once
 //   mpi-init, mpi-barrier, mpi-finalize
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <thread>
 
 #include <fmt/core.h>
 #include <mpi.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <moor/messenger.hpp>
 
@@ -52,12 +56,20 @@ void look_for_stranger() {
     post.reach({post.shape().self.job, post.shape().ranks});
 }
 
+void fork_and_wait() {
+    std::fflush(stdout);
+    const pid_t child = check_errno(::fork(), "cannot fork");
+    if (child == 0) std::exit(0);
+    ::waitpid(child, nullptr, 0);
+}
+
 } // namespace
 
 int main(int argc, char** argv) try {
     for (const std::string_view step : std::span{argv + 1, argv + argc}) {
         if (step == "greet") greet();
         if (step == "stranger") look_for_stranger();
+        if (step == "fork") fork_and_wait();
         if (step == "mpi-init") MPI_Init(nullptr, nullptr);
         if (step == "mpi-barrier") MPI_Barrier(MPI_COMM_WORLD);
         if (step == "mpi-finalize") MPI_Finalize();

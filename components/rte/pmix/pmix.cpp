@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <pmix.h>
+#include <unistd.h>
 
 #include <moor/rte.hpp>
 
@@ -31,6 +32,13 @@ using owned_value = std::unique_ptr<pmix_value_t, release_value>;
 /// PMIx counts its users, so a host such as Open MPI keeps its own session.
 class session {
 public:
+    /// It lasts until the process exits. A launcher takes a rank that finalizes for gone, and would
+    /// fail the exchange of a messenger that quicker ranks are already making.
+    static const session& of_process() {
+        static const session only;
+        return only;
+    }
+
     session() {
         // Without a launcher PMIx_Init starts threads and searches the node before it fails.
         if (::secure_getenv("PMIX_NAMESPACE") == nullptr) {
@@ -42,7 +50,9 @@ public:
     }
     session(const session&) = delete;
     session& operator=(const session&) = delete;
-    ~session() { PMIx_Finalize(nullptr, 0); }
+    ~session() {
+        if (::getpid() == opener_) PMIx_Finalize(nullptr, 0); // A forked child is not the rank.
+    }
 
     [[nodiscard]] const pmix_proc_t& self() const noexcept { return self_; }
 
@@ -68,6 +78,7 @@ public:
 
 private:
     pmix_proc_t self_{};
+    pid_t opener_ = ::getpid();
 };
 
 /// Every rank makes its messengers in the same order, so the Nth ones find each other.
@@ -116,7 +127,7 @@ public:
     }
 
 private:
-    session session_;
+    const session& session_ = session::of_process();
     job_shape shape_{.self = {job_number(std::data(session_.self().nspace)), session_.self().rank},
                      .ranks = session_.count(PMIX_JOB_SIZE),
                      .ranks_on_node = session_.count(PMIX_LOCAL_SIZE)};
