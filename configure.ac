@@ -4,6 +4,8 @@ AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AC_CHECK_TOOLS([CXX], [g++ c++ clang++])
+AS_IF([test -z "$CXX"], [MOOR_MISSING([a C++20 compiler], [g++]) MOOR_REPORT_MISSING])
 AC_PROG_CXX
 AC_LANG([C++])
 CXX="$CXX -std=c++20"
@@ -13,6 +15,7 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>]], [[constinit static std::
   [AC_MSG_RESULT([no]); MOOR_MISSING([a C++20 compiler], [g++]) MOOR_REPORT_MISSING])
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [MOOR_MISSING([pkg-config], [pkgconf]) MOOR_REPORT_MISSING])
 PKG_INSTALLDIR
 
 AC_ARG_ENABLE([werror],
