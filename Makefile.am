@@ -19,7 +19,7 @@ COMPONENT_LIBS = libmoor.la $(FMT_LIBS)
 bin_PROGRAMS =
 pkginclude_HEADERS =
 pkgconfig_DATA = moor.pc
-EXTRA_DIST = autogen.sh LICENSE
+EXTRA_DIST = autogen.sh LICENSE docs
 
 include base/local.am
 include framework/local.am
