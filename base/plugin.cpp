@@ -27,12 +27,12 @@ boost::dll::shared_library open_library(const std::string& path) {
             path, mode::rtld_now | mode::rtld_local | static_cast<mode::type>(RTLD_NODELETE)};
     } catch (const std::system_error& failure) {
         // Boost wraps the loader's text, and adds an error code that has nothing to do with it.
-        constexpr std::string_view opening = "(dlerror: ";
+        constexpr std::string_view opening = "(dlerror system message: ";
         std::string_view text = failure.what();
         if (const std::size_t start = text.find(opening); start != std::string_view::npos) {
             text = text.substr(0, text.rfind(')')).substr(start + opening.size());
         }
-        refuse(fmt::format("it cannot be loaded: {}", text));
+        throw unloadable{status::not_available, fmt::format("it cannot be loaded: {}", text)};
     }
 }
 

@@ -4,8 +4,14 @@
 #include <string_view>
 
 #include <moor/component.hpp>
+#include <moor/error.hpp>
 
 namespace moor {
+
+/// The system's loader refused a sound file, as when it needs a library that this node lacks.
+struct unloadable : error {
+    using error::error;
+};
 
 /// Throws the reason unless the file is a sound plug-in for this version of the framework.
 /// Runs none of its code.

@@ -62,16 +62,15 @@ void registry::add_file(std::span<const framework_id> frameworks, const std::str
 
 void registry::try_file(const std::string& path, const framework_id& framework,
                         const std::string& name, loaded_component& outcome) {
-    bool sound = false;
     try {
         inspect_plugin(path, framework);
-        sound = true;
         outcome.code = &load_plugin(path, framework, name);
         outcome.file = path;
+    } catch (const unloadable& failure) {
+        // Like any component that declines, it is mentioned only if it is missed.
+        outcome.skipped.push_back({path, failure.what()});
     } catch (const std::exception& failure) {
         outcome.skipped.push_back({path, failure.what()});
-        // A sound file may just need a library that this node lacks, which is no news.
-        if (sound) return;
         help_.show_uncounted(
             {"skipped-plugin", path, fmt::format("skipped {}: {}", path, failure.what())});
     }

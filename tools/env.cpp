@@ -139,8 +139,10 @@ int run(words command, runtime_options options) {
 }
 
 action define(CLI::App& options) {
-    options.prefix_command();
-    return [&options](runtime_options given) { return run(options.remaining(), std::move(given)); };
+    // CLI11 hands whatever follows `--` to the parent.
+    CLI::App* const parent = options.get_parent();
+    options.prefix_command()->preparse_callback([=](std::size_t) { parent->prefix_command(); });
+    return [=](runtime_options given) { return run(parent->remaining(true), std::move(given)); };
 }
 
 } // namespace

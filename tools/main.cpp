@@ -45,6 +45,7 @@ int run(int count, char** arguments) {
     for (const subcommand* const known : subcommands) {
         CLI::App& options = *app.add_subcommand(known->name, known->summary);
         options.add_option("--mca", mca, "Set a parameter; may be repeated")
+            ->type_name("NAME VALUE")
             ->option_text("NAME VALUE")
             ->allow_extra_args(false);
         options.footer(fmt::format("Example:\n  {}", known->example));
