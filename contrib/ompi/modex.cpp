@@ -12,8 +12,8 @@ std::uint32_t ranks_in_job(opal_process_name_t self) {
     std::uint32_t* place = &ranks;
     int result = OPAL_SUCCESS;
     OPAL_MODEX_RECV_VALUE(result, OPAL_PMIX_JOB_SIZE, &whole_job, &place, OPAL_UINT32)
-    if (result != OPAL_SUCCESS) throw error{status::failure, "Open MPI gave no job size"};
-    return ranks;
+    // An isolated singleton has no launcher to ask.
+    return result == OPAL_SUCCESS ? ranks : 1;
 }
 
 void publish(const mca_base_component_t& component, byte_view address) {
