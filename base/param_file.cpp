@@ -80,6 +80,7 @@ public:
 private:
     void take_statement() {
         try {
+            if (!prefix_.empty() && (at("-x ") || at("--x "))) return skip_export();
             setting next = at("-mca") || at("--mca") ? option() : assignment();
             if (!same_name(next.name.substr(0, prefix_.size()), prefix_)) return;
             next.name.erase(0, prefix_.size());
@@ -114,6 +115,15 @@ private:
         if (!well_spelt || at_line_end() || at("#")) fail("expected --mca NAME VALUE");
         const std::string_view value = at_quote() ? take_quoted() : take_word();
         return {std::string{name}, std::string{value}, std::move(source)};
+    }
+
+    /// The host's `-x NAME=VALUE`, which may share a line with options of moor's.
+    void skip_export() {
+        begin_statement();
+        take_word();
+        skip_blanks();
+        take_word("\"'");
+        if (at_quote()) take_quoted();
     }
 
     setting_source begin_statement() {

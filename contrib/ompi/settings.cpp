@@ -78,14 +78,10 @@ void register_parameters(const mca_base_component_t& component) {
         const auto level = static_cast<mca_base_var_info_lvl_t>(
             OPAL_INFO_LVL_1 + std::clamp(parameter.level, 1, 9) - 1);
         char*& value = values.emplace_back(parameter.default_value.data());
-        mca_base_component_var_register(
-            &component, parameter.name.c_str(), parameter.help.c_str(), MCA_BASE_VAR_TYPE_STRING,
-            nullptr, 0, mca_base_var_flag_t{}, level, MCA_BASE_VAR_SCOPE_READONLY, &value);
+        mca_base_component_var_register(&component, parameter.name.c_str(), parameter.help.c_str(),
+                                        MCA_BASE_VAR_TYPE_STRING, nullptr, 0, mca_base_var_flag_t{},
+                                        level, MCA_BASE_VAR_SCOPE_READONLY, &value);
     }
-}
-
-std::vector<setting> collect_settings() {
-    return job_options().settings;
 }
 
 runtime_options job_options() {
