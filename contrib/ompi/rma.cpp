@@ -1,5 +1,5 @@
-// The BTL's calls for remote memory. None fails for lack of pinned memory, so ob1 and osc never
-// take their own fallbacks, one of which hangs.
+// The BTL's calls for remote memory. None fails for lack of pinned memory: osc would take that for
+// an error, and ob1's put pipeline would hang.
 #include <limits>
 
 #include "contrib/ompi/btl.hpp"
@@ -11,6 +11,9 @@ using handle = mca_btl_base_registration_handle_t;
 using operation = atomic_update::operation;
 
 constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+
+/// Where the data is copied anyway, fragments save a get's round trip, which matters up to here.
+constexpr std::size_t shortest_copied_get = 256_KiB;
 
 std::span<std::byte> memory_at(void* address, std::size_t size) noexcept {
     return {static_cast<std::byte*>(address), size};
@@ -28,10 +31,15 @@ access_rights rights_of(std::uint32_t flags) noexcept {
 handle* expose(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint, void* base,
                std::size_t size, std::uint32_t flags) noexcept {
     btl& self = btl::of(module);
-    return self.guarded<handle*>(nullptr, [&] {
+    return self.guarded<handle*>(nullptr, [&]() -> handle* {
         const moor::endpoint* const reader =
             endpoint == MCA_BTL_ENDPOINT_ANY ? nullptr : &btl::peer_of(*endpoint);
         const access_rights rights = rights_of(flags);
+        // Without a handle, ob1 sends the message in fragments.
+        const bool for_send = reader != nullptr && rights == access_rights::remote_read;
+        if (for_send && size < shortest_copied_get && self.link().always_copies(*reader)) {
+            return nullptr;
+        }
         // ob1 asks for remote writes on the target of its own get, which needs no such right.
         const bool for_own_get = reader != nullptr && rights == access_rights::remote_write;
         registration& made = self.registrations().take();

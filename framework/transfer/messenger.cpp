@@ -43,6 +43,11 @@ bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view bo
     return peer_of(to).send(tag, head, body, done);
 }
 
+bool messenger::always_copies(const endpoint& with) {
+    const std::lock_guard lock{serial_};
+    return static_cast<const peer&>(with).way().domain() == nullptr;
+}
+
 messenger::exposure messenger::expose(byte_view memory, access_rights rights, pinning when,
                                       const endpoint* reader) {
     const std::lock_guard lock{serial_};

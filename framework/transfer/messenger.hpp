@@ -138,6 +138,9 @@ public:
     /// queued, and `done` is called when the buffers are free.
     bool send(endpoint& to, message_tag tag, byte_view head, byte_view body, completion& done);
 
+    /// Whether get() and put() with this peer are always copies through the channel.
+    bool always_copies(const endpoint& with);
+
     /// Never fails for lack of pinned memory. `reader` is the peer that will use it, if known.
     exposure expose(byte_view memory, access_rights rights, pinning when = pinning::now_if_room,
                     const endpoint* reader = nullptr);

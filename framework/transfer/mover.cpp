@@ -2,6 +2,7 @@
 #include "framework/transfer/mover.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace moor {
@@ -10,8 +11,8 @@ namespace {
 /// Below this, copying beats pinning for a peer who has to be asked anyway.
 constexpr std::size_t worth_pinning = 16_KiB;
 /// Copied pieces go in chunks, so that the two sides' copies overlap.
-constexpr std::size_t smallest_chunk = 8_KiB;
-constexpr std::size_t largest_chunk = 32_KiB;
+constexpr std::size_t smallest_chunk = 16_KiB;
+constexpr std::size_t largest_chunk = 64_KiB;
 /// After this many, other peers and arriving messages get their turn.
 constexpr unsigned chunks_per_turn = 8;
 
@@ -205,7 +206,8 @@ bool mover::copy_out(piece& part) {
     transfer& job = *part.of;
     channel& way = job.with.way();
     const bool for_want_of_pin = job.length >= worth_pinning && way.domain() != nullptr;
-    const std::size_t chunk = std::clamp(job.length / 8, smallest_chunk, largest_chunk);
+    const std::size_t chunk =
+        std::clamp(std::bit_floor(job.length / 3), smallest_chunk, largest_chunk);
     // A served transfer's reply follows its data, so it needs no receipt.
     wire::data header{.target = {job.remote.key.exposure, 0},
                       .ticket = is_served(job) ? 0 : part.id,
@@ -214,8 +216,8 @@ bool mover::copy_out(piece& part) {
 
     unsigned sent = 0;
     for (; sent < chunks_per_turn && !part.local.empty(); ++sent) {
-        const std::span<std::byte> room =
-            job.with.reserve_bulk(sizeof header + std::min(part.local.size(), chunk));
+        const std::span<std::byte> room = job.with.reserve_bulk(
+            sizeof header, part.local.first(std::min(part.local.size(), chunk)));
         if (room.data() == nullptr) break;
         const std::size_t length = room.size() - sizeof header;
         header.target.address = part.remote_address;

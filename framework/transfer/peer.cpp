@@ -13,6 +13,11 @@ void pour(byte_view& source, std::span<std::byte>& room) noexcept {
     room = room.subspan(count);
 }
 
+std::span<std::byte> reserve_for(channel& way, std::size_t header, byte_view data) noexcept {
+    return way.reserve_like(header + data.size(),
+                            reinterpret_cast<std::uintptr_t>(data.data()) - header);
+}
+
 } // namespace
 
 peer::peer(switchboard& board, channel& way) noexcept
@@ -45,15 +50,15 @@ void peer::send_control(wire::kind type, byte_view control) {
     queued.head = std::span{queued.copy}.first(control.size());
 }
 
-std::span<std::byte> peer::reserve_bulk(std::size_t wanted) noexcept {
-    return backlog_.empty() ? way_.reserve(wanted) : std::span<std::byte>{};
+std::span<std::byte> peer::reserve_bulk(std::size_t header, byte_view data) noexcept {
+    return backlog_.empty() ? reserve_for(way_, header, data) : std::span<std::byte>{};
 }
 
 /// Sends as much as fits, and leaves the rest in `head` and `body`. Returns whether all went.
 bool peer::transmit(message_label label, byte_view& head, byte_view& body) noexcept {
     for (;;) {
         const std::size_t left = head.size() + body.size();
-        std::span<std::byte> room = way_.reserve(left);
+        std::span<std::byte> room = reserve_for(way_, head.size(), body);
         if (room.data() == nullptr) return false;
         const std::size_t length = room.size();
         pour(head, room);

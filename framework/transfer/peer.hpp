@@ -49,8 +49,9 @@ public:
         send_control(Control::type, bytes_of(control));
     }
 
-    /// Room for bulk data, which yields to queued messages. Commit it on way().
-    std::span<std::byte> reserve_bulk(std::size_t wanted) noexcept;
+    /// Room for a header and some of `data`. Bulk data yields to queued messages. Commit it on
+    /// way().
+    std::span<std::byte> reserve_bulk(std::size_t header, byte_view data) noexcept;
 
     /// Sends what is queued, as far as there is room. Returns whether anything went.
     bool flush() noexcept;

@@ -89,6 +89,12 @@ public:
     /// Its data() is null while the channel is connecting, full or lost. A reservation that is
     /// not committed lapses at the next call on the transport.
     virtual std::span<std::byte> reserve(std::size_t wanted) noexcept = 0;
+    /// The same, but preferably at an address that lies in its cache line as `like` does.
+    /// Long copies are much faster between places that agree in this.
+    virtual std::span<std::byte> reserve_like(std::size_t wanted,
+                                              std::uintptr_t /*like*/) noexcept {
+        return reserve(wanted);
+    }
     /// Sends the first `length` reserved bytes, with no further call needed.
     virtual void commit(message_label label, std::size_t length) noexcept = 0;
 

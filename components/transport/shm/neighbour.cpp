@@ -4,11 +4,23 @@
 
 namespace moor::shm {
 
+namespace {
+
+/// Longer messages gain more from a chunk's alignment than its bookkeeping costs.
+constexpr std::size_t best_in_ring = 4_KiB;
+
+} // namespace
+
 std::span<std::byte> neighbour::reserve(std::size_t wanted) noexcept {
+    return reserve_like(wanted, 0);
+}
+
+std::span<std::byte> neighbour::reserve_like(std::size_t wanted, std::uintptr_t like) noexcept {
     if (!outgoing_ && !open()) [[unlikely]] {
         return {};
     }
-    return wanted <= longest_in_ring_ ? reserve_in_ring(wanted) : reserve_long(wanted);
+    if (wanted <= std::min(best_in_ring, outgoing_->max_payload())) return reserve_in_ring(wanted);
+    return reserve_long(wanted, static_cast<std::uint32_t>(like % line_bytes));
 }
 
 std::span<std::byte> neighbour::reserve_in_ring(std::size_t length) noexcept {
@@ -17,21 +29,27 @@ std::span<std::byte> neighbour::reserve_in_ring(std::size_t length) noexcept {
     return {room, room == nullptr ? 0 : length};
 }
 
-std::span<std::byte> neighbour::reserve_long(std::size_t wanted) noexcept {
+std::span<std::byte> neighbour::reserve_long(std::size_t wanted, std::uint32_t offset) noexcept {
     reclaim_chunks();
-    if (loans_.full()) return {};
+    const std::size_t longest_in_ring = outgoing_->max_payload();
+    if (loans_.full()) {
+        return wanted <= longest_in_ring ? reserve_in_ring(wanted) : std::span<std::byte>{};
+    }
     if (!segment_.free_chunk()) node_.reclaim_chunks();
     reserved_chunk_ = segment_.free_chunk();
     // Neighbours that are not receiving may hold every chunk for as long as they like.
-    if (!reserved_chunk_) return reserve_in_ring(longest_in_ring_);
+    if (!reserved_chunk_) return reserve_in_ring(std::min(wanted, longest_in_ring));
     if (outgoing_->reserve(sizeof(chunk_reference)) == nullptr) return {};
-    return {segment_.chunk_at(*reserved_chunk_), std::min(wanted, segment::chunk_bytes)};
+    offset_in_chunk_ = offset;
+    return {segment_.chunk_at(*reserved_chunk_) + offset,
+            std::min(wanted, segment::longest_message)};
 }
 
 void neighbour::commit(message_label label, std::size_t length) noexcept {
     if (!reserved_chunk_) return outgoing_->commit(label, length);
     segment_.take_free_chunk();
-    outgoing_->commit(label, chunk_reference{*reserved_chunk_, static_cast<std::uint32_t>(length)});
+    outgoing_->commit(label, chunk_reference{*reserved_chunk_ + offset_in_chunk_,
+                                             static_cast<std::uint32_t>(length)});
     loans_.push_back({*reserved_chunk_, outgoing_->position()});
 }
 
@@ -60,7 +78,7 @@ bool neighbour::open() noexcept {
         if (!ring_) ring_ = segment_.add_ring();
         loans_.set_capacity(max_lent_chunks);
         if (!node_.introduce(*this, ring_->layout)) return false;
-        longest_in_ring_ = outgoing_.emplace(ring_->memory.pages()).max_payload();
+        outgoing_.emplace(ring_->memory.pages());
         return true;
     } catch (const std::exception& failure) {
         node_.end(*this, failure.what());

@@ -47,6 +47,7 @@ public:
         : channel{peer}, node_{node}, segment_{own} {}
 
     std::span<std::byte> reserve(std::size_t wanted) noexcept override;
+    std::span<std::byte> reserve_like(std::size_t wanted, std::uintptr_t like) noexcept override;
     void commit(message_label label, std::size_t length) noexcept override;
     void wake() noexcept override;
 
@@ -71,11 +72,11 @@ private:
 
     bool open() noexcept;
     std::span<std::byte> reserve_in_ring(std::size_t length) noexcept;
-    std::span<std::byte> reserve_long(std::size_t wanted) noexcept;
+    std::span<std::byte> reserve_long(std::size_t wanted, std::uint32_t offset) noexcept;
 
     std::optional<ring_writer> outgoing_;
-    std::size_t longest_in_ring_ = 0;
     std::optional<std::uint32_t> reserved_chunk_;
+    std::uint32_t offset_in_chunk_ = 0;
     neighbourhood& node_;
     segment& segment_;
     std::optional<segment::ring> ring_;

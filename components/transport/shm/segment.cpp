@@ -51,7 +51,8 @@ segment_view::segment_view(const file_descriptor& file, const segment_layout& la
         layout.ring_bytes < segment::min_ring_bytes) {
         throw error{status::failure, "its shared memory is damaged"};
     }
-    chunks = mapping{file.get(), 0, layout.chunks_bytes, false};
+    // They are only read, but on AMD's processors copying from read-only pages is a third slower.
+    chunks = mapping{file.get(), 0, layout.chunks_bytes, true};
     ring = mapping{file.get(), layout.ring_offset, layout.ring_bytes, true};
 }
 

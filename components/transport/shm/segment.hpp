@@ -20,8 +20,10 @@ struct segment_layout {
 /// then a ring for each. The file has no name, so it vanishes with its last user.
 class segment {
 public:
-    static constexpr std::size_t chunk_bytes = 32 * 1024 + 128;
-    static constexpr std::size_t chunk_count = 32;
+    /// A message of 64 KiB with its headers, begun anywhere in a cache line.
+    static constexpr std::size_t longest_message = 64 * 1024 + 128;
+    static constexpr std::size_t chunk_bytes = longest_message + 128;
+    static constexpr std::size_t chunk_count = 24;
     static constexpr std::size_t min_ring_bytes = 4 * 1024;
     static constexpr std::size_t max_ring_bytes = 128 * 1024;
 
