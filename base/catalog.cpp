@@ -12,7 +12,7 @@ const parameter_info& catalog::at(std::string_view name) const {
         if (same_name(parameter.name, name)) return parameter;
     }
     throw error{status::bad_parameter,
-                fmt::format("there is no parameter {}.{}", quoted(name), suggest(name))};
+                fmt::format("there is no parameter {}.{}", cite(name), suggest(name))};
 }
 
 std::string catalog::suggest(std::string_view misspelt) const {

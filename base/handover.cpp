@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include <boost/algorithm/hex.hpp>
+#include <boost/range/adaptor/reversed.hpp>
 #include <fmt/core.h>
 
 #include <moor/bytes.hpp>
@@ -124,13 +125,13 @@ environment_changes handover::variables() const {
     for (const setting& old : environment_settings(variable_for(""))) changes[old.source.place];
 
     handover record{{}, files, warned};
-    for (auto last = settings.rbegin(); last != settings.rend(); ++last) {
+    for (const setting& last : boost::adaptors::reverse(settings)) {
         // Any other name is unknown, and has been warned of.
-        if (!fits_variable(last->name)) continue;
-        std::optional<std::string>& value = changes[variable_for(last->name)];
+        if (!fits_variable(last.name)) continue;
+        std::optional<std::string>& value = changes[variable_for(last.name)];
         if (value) continue;
-        value = defused(last->value);
-        record.settings.push_back(*last);
+        value = defused(last.value);
+        record.settings.push_back(last);
     }
     if (!record.settings.empty() || !files.empty() || !warned.empty()) {
         changes[record_variable] = encode(record);

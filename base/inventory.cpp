@@ -67,8 +67,8 @@ void check_values(const declaration& declared, const setting_table& settings, he
     help.show_uncounted(
         {"overridden-parameter", winner->name,
          fmt::format("{} = {}, from {}, is overruled: the {} sets it to {}", winner->name,
-                     quoted(overruled->value), to_string(overruled->source),
-                     to_string(winner->source), quoted(winner->value))});
+                     cite(overruled->value), to_string(overruled->source),
+                     to_string(winner->source), cite(winner->value))});
 }
 
 void warn_of_unknown(const std::set<std::string>& unknown, const catalog& known,
@@ -83,7 +83,7 @@ void warn_of_unknown(const std::set<std::string>& unknown, const catalog& known,
         }
         help.show_uncounted(
             {"unknown-parameter", name,
-             fmt::format("the unknown parameter {}, from {}, is ignored.{}", quoted(name),
+             fmt::format("the unknown parameter {}, from {}, is ignored.{}", cite(name),
                          to_string(settings.find(name)->source), known.suggest(name))});
         ++shown;
     }

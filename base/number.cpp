@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "base/text.hpp"
 
 namespace moor {
@@ -29,8 +31,8 @@ std::string_view take_digits(std::string_view& text, std::string_view digits) {
 /// `factor` times 0.DIGITS, by long multiplication, since floating point would round.
 quantity scale_fraction(std::string_view digits, std::uint64_t factor) {
     quantity result;
-    for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-        result.magnitude += static_cast<std::uint64_t>(*digit - '0') * factor;
+    for (const char digit : boost::adaptors::reverse(digits)) {
+        result.magnitude += static_cast<std::uint64_t>(digit - '0') * factor;
         result.exact = result.exact && result.magnitude % 10 == 0;
         result.magnitude /= 10;
     }

@@ -180,7 +180,7 @@ private:
     }
 
     [[noreturn]] void fail(std::string_view reason) const {
-        refuse(place(), fmt::format("{} in {}", reason, quoted(line())));
+        refuse(place(), fmt::format("{} in {}", reason, cite(line())));
     }
 
     std::string_view rest_;

@@ -124,7 +124,7 @@ std::string selector::no_such(std::string_view name) const {
     const std::string others =
         known_.empty() ? fmt::format("none is in {}", fmt::join(components_.folders(), " or "))
                        : fmt::format("installed: {}", fmt::join(known_, ", "));
-    return fmt::format("there is no {} component {} ({}).{}", framework_.name, quoted(name), others,
+    return fmt::format("there is no {} component {} ({}).{}", framework_.name, cite(name), others,
                        did_you_mean(name, known_));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <boost/range/adaptor/reversed.hpp>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -28,7 +29,7 @@ void check_limits(const setting& given) {
     if (given.name.size() > max_name_length) {
         throw error{status::bad_parameter,
                     fmt::format("the name {}, from {}, is longer than the limit of {} bytes",
-                                quoted(given.name), to_string(given.source), max_name_length)};
+                                cite(given.name), to_string(given.source), max_name_length)};
     }
     if (given.value.size() > max_value_length) {
         reject(given, fmt::format("it is longer than the limit of {} bytes", max_value_length));
@@ -88,11 +89,11 @@ void setting_table::add_param_files(const file_settings& copies, help_desk& help
     if (list == nullptr) return;
     const setting chosen = *list;
     const std::vector<std::string> names = split(chosen.value, ',');
-    for (auto name = names.rbegin(); name != names.rend(); ++name) {
-        if (!copies.contains(*name) && !exists(expand_home(*name))) {
-            reject(chosen, fmt::format("cannot find the file {}", expand_home(*name)));
+    for (const std::string& name : boost::adaptors::reverse(names)) {
+        if (!copies.contains(name) && !exists(expand_home(name))) {
+            reject(chosen, fmt::format("cannot find the file {}", expand_home(name)));
         }
-        add_user_file(*name, source_kind::param_file, copies);
+        add_user_file(name, source_kind::param_file, copies);
     }
 
     const auto is_nested = [&](const setting& given) {

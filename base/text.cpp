@@ -82,7 +82,7 @@ std::string expand_home(std::string_view text) {
     return result;
 }
 
-std::string quoted(std::string_view text) {
+std::string cite(std::string_view text) {
     constexpr std::size_t longest = 100;
     return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
 }

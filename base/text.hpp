@@ -23,7 +23,7 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string expand_home(std::string_view text);
 
 /// A user's text for a message: in quotes, with unprintable bytes escaped, and cut if long.
-std::string quoted(std::string_view text);
+std::string cite(std::string_view text);
 
 /// " Did you mean NAME?" for the nearest of `names`, or nothing if none is near.
 std::string did_you_mean(std::string_view misspelt, std::span<const std::string> names);

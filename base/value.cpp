@@ -214,7 +214,7 @@ std::string_view type_name(param_field field) {
 
 void reject(const setting& given, std::string_view reason) {
     throw error{status::bad_parameter,
-                fmt::format("bad value {} for {}, from {}: {}", quoted(given.value), given.name,
+                fmt::format("bad value {} for {}, from {}: {}", cite(given.value), given.name,
                             to_string(given.source), reason)};
 }
 

@@ -79,7 +79,7 @@ private:
         auto* const call = new request{key_};
         std::future<signatures> reply = call->reply.get_future();
         if (send(*call) != PMIX_SUCCESS) request::finish(call, {});
-        return reply;
+        return reply; // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the callback frees it
     }
 
     static void looked_up(pmix_status_t outcome, pmix_pdata_t* entries, std::size_t count,

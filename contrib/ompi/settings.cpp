@@ -22,7 +22,7 @@ std::vector<std::string> files_in(const char* parameter) {
     char** list = nullptr;
     const int index = mca_base_var_find("opal", "mca", "base", parameter);
     if (index < 0 || mca_base_var_get_value(index, &list, nullptr, nullptr) != OPAL_SUCCESS ||
-        *list == nullptr) {
+        list == nullptr || *list == nullptr) {
         return {};
     }
     std::vector<std::string> files;
