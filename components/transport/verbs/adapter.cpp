@@ -1,0 +1,200 @@
+#include "components/transport/verbs/adapter.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "components/transport/verbs/channel.hpp"
+
+namespace moor::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// For messages that had taken a buffer, but had not all arrived, when the buffers ran out.
+constexpr auto second_refill_delay = 10ms;
+
+struct registration final : pinned {
+    owned<ibv_mr, ::ibv_dereg_mr> handle;
+};
+
+unsigned flags_for(access_rights rights) noexcept {
+    constexpr std::array<std::pair<access_rights, unsigned>, 4> flags{{
+        {access_rights::local_write, IBV_ACCESS_LOCAL_WRITE},
+        {access_rights::remote_read, IBV_ACCESS_REMOTE_READ},
+        {access_rights::remote_write, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE},
+        {access_rights::remote_atomic, IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE},
+    }};
+    unsigned all = 0;
+    for (const auto& [right, flag] : flags) all |= allows(rights, right) ? flag : 0;
+    return all;
+}
+
+} // namespace
+
+adapter::adapter(adapter_setting setting, usable_device device, std::uint16_t number)
+    : setting_{std::move(setting)}, device_{std::move(device)}, number_{number} {
+    make_nonblocking(device_.handle->async_fd);
+    device_events_ = setting_.offered.serial.watch(device_.handle->async_fd, readiness::readable,
+                                                   [this] { take_device_event(); });
+}
+
+bool adapter::is_iwarp() const noexcept {
+    return device_.ports.front().address.kind == port_kind::iwarp;
+}
+
+void adapter::open() {
+    if (queues_) return;
+    if (!domain_) {
+        domain_ = create_evicting<decltype(domain_)>(
+            setting_.owner.budget(), page_size(), "creating a protection domain",
+            [&] { return ::ibv_alloc_pd(device_.handle.get()); });
+    }
+    std::unique_ptr<shared_queues> made = create_queues();
+    if (!pool_) pool_ = setting_.owner.create_mpool(mpool_resources{*this});
+    wakes_ = setting_.offered.serial.watch(made->wake_descriptor(), readiness::readable,
+                                           [this] { take_wake(); });
+    queues_ = std::move(made);
+}
+
+/// The kernel may allow less than the budget says, so a refusal leads to a smaller plan.
+std::unique_ptr<shared_queues> adapter::create_queues() {
+    queue_demand demand{.budget = setting_.owner.budget().room_for_regions(),
+                        .peers = setting_.offered.job.ranks - 1,
+                        .strict_credits = is_iwarp(),
+                        .completions = setting_.completions,
+                        .page = page_size()};
+    for (queue_plan plan = plan_queues(demand);;) {
+        try {
+            return std::make_unique<shared_queues>(setting_.owner, setting_.offered, *domain_,
+                                                   plan);
+        } catch (const error& failure) {
+            const std::size_t refused = demand.budget = plan.fixed_bytes();
+            plan = plan_queues(demand);
+            if (failure.code() != status::out_of_resource || plan.fixed_bytes() >= refused) throw;
+        }
+    }
+}
+
+std::uint16_t adapter::promise_credits() {
+    const queue_plan& plan = queues_->plan();
+    if (!is_iwarp()) return static_cast<std::uint16_t>(plan.credits);
+    const std::uint32_t left = plan.receive_buffers - promised_;
+    if (left < control_messages + fewest_credits) {
+        throw error{status::out_of_resource,
+                    fmt::format("all {} receive buffers are promised to other peers, which iWARP "
+                                "cannot share; raise memory_budget or the locked-memory limit",
+                                plan.receive_buffers)};
+    }
+    const std::uint32_t credits = std::min(plan.credits, left - control_messages);
+    promised_ += credits + control_messages;
+    return static_cast<std::uint16_t>(credits);
+}
+
+void adapter::withdraw_credits(std::uint16_t credits) noexcept {
+    if (is_iwarp()) promised_ -= credits + control_messages;
+}
+
+int adapter::pin(std::span<const std::byte> pages, access_rights rights,
+                 std::unique_ptr<pinned>& result) noexcept {
+    std::unique_ptr<registration> made{new (std::nothrow) registration};
+    if (!made) return ENOMEM;
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the rights decide who may write
+    auto* const start = const_cast<std::byte*>(pages.data());
+    made->handle.reset(ibv_reg_mr(domain_.get(), start, pages.size(), flags_for(rights)));
+    if (!made->handle) return errno;
+    result = std::move(made);
+    return 0;
+}
+
+direct_key adapter::key_of(const region& held) const noexcept {
+    return {number_, held.handle<registration>().handle->rkey};
+}
+
+std::uint32_t adapter::local_key_of(const region& held) noexcept {
+    return held.handle<registration>().handle->lkey;
+}
+
+access_rights adapter::rights_to_get() const noexcept {
+    // On iWARP the answer to a read is a write by the peer.
+    return is_iwarp() ? access_rights::local_write | access_rights::remote_write
+                      : access_rights::local_write;
+}
+
+void adapter::take_wake() {
+    queues_->acknowledge_wakes();
+    queues_->drain();
+    setting_.attend();
+    setting_.offered.events.needs_polling();
+}
+
+void adapter::take_device_event() {
+    ibv_async_event event{};
+    if (::ibv_get_async_event(device_.handle.get(), &event) != 0) return;
+    ::ibv_ack_async_event(&event);
+
+    const auto fail = [&](auto is_affected) {
+        if (!queues_) return;
+        queues_->drain();
+        queues_->for_each_user([&](queue_pair& each) {
+            if (is_affected(each)) each.user->fault(::ibv_event_type_str(event.event_type));
+        });
+        setting_.attend();
+    };
+    switch (event.event_type) {
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+        if (!queues_) return;
+        second_refill_ =
+            setting_.offered.serial.after(second_refill_delay, [this] { refill_receive_queue(); });
+        return refill_receive_queue();
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_DEVICE_FATAL:
+        return fail([](const queue_pair&) { return true; });
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+        return fail([&](const queue_pair& each) { return &each.get() == event.element.qp; });
+    case IBV_EVENT_PORT_ERR:
+        // Idle connections get as long as retries give busy ones.
+        outage_ = setting_.offered.serial.after(retry_span(device_.ports.front()),
+                                                [this] { check_ports(); });
+        return;
+    case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_LID_CHANGE:
+    case IBV_EVENT_GID_CHANGE:
+    case IBV_EVENT_PKEY_CHANGE:
+    case IBV_EVENT_SM_CHANGE:
+    case IBV_EVENT_CLIENT_REREGISTER:
+        for (const usable_port& port : device_.ports) {
+            if (port.address.number == event.element.port_num) setting_.port_changed(port);
+        }
+        return;
+    default:
+        return;
+    }
+}
+
+/// The program is not receiving. Without buffers, its peers' messages would wait in their send
+/// queues, holding their buffers and holding up their wakes.
+void adapter::refill_receive_queue() {
+    queues_->watch_for_exhaustion();
+    queues_->drain();
+    setting_.letters.vacate_buffers();
+    setting_.attend();
+}
+
+void adapter::check_ports() {
+    if (!queues_) return;
+    for (const usable_port& port : device_.ports) {
+        if (query_port(*device_.handle, port.address.number).state == IBV_PORT_ACTIVE) continue;
+        queues_->for_each_user([&](queue_pair& each) {
+            if (each.user->uses(port)) each.user->fault("the local port is down");
+        });
+    }
+    setting_.attend();
+}
+
+} // namespace moor::verbs

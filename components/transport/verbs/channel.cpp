@@ -1,0 +1,193 @@
+// The channel's traffic. Its part in connecting is in channel_setup.cpp.
+#include "components/transport/verbs/channel.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace moor::verbs {
+
+using phase = connection::phase;
+
+void switchboard::attend() noexcept {
+    // Attending to one channel can make others due, and so lengthen the list.
+    for (std::size_t index = 0; index < due.size();) {
+        if (due[index]->attend()) {
+            due[index] = due.back();
+            due.pop_back();
+        } else {
+            ++index;
+        }
+    }
+}
+
+bool verbs_channel::is_open() const noexcept {
+    return connection_.state() == phase::established && fault_ == nullptr;
+}
+
+bool verbs_channel::established() noexcept {
+    if (is_open()) [[likely]] {
+        return true;
+    }
+    connection_.open();
+    return false;
+}
+
+std::span<std::byte> verbs_channel::reserve(std::size_t wanted) noexcept {
+    if (!established() || credits_ == 0 || closing_) return {};
+    const std::size_t length = std::min(wanted, message_size_ - sizeof(message_header));
+    reserved_ = queue_pair_->buffer_for(sizeof(message_header) + length, urgency::data);
+    if (reserved_ == nullptr) return {};
+    return {reserved_ + sizeof(message_header), length};
+}
+
+void verbs_channel::commit(message_label label, std::size_t length) noexcept {
+    --credits_;
+    send(reserved_, length, {.flags = message_header::data, .label = label}, 0);
+}
+
+void verbs_channel::send(std::byte* buffer, std::size_t length, message_header header,
+                         unsigned how) noexcept {
+    header.credits = std::exchange(owed_, 0);
+    std::memcpy(buffer, &header, sizeof header);
+    if (queue_pair_->send({buffer, sizeof header + length}, how) != 0) {
+        fault("the adapter refused a message");
+    }
+}
+
+std::size_t verbs_channel::rma_limit(direct_key key) const noexcept {
+    return key.domain == peer_domain_ ? transfer_size_ : 0;
+}
+
+bool verbs_channel::post(rma_operation& operation) noexcept {
+    if (!established() || closing_ || !queue_pair_->has_room(urgency::data)) return false;
+    if (queue_pair_->transfer(operation, adapter::local_key_of(*operation.local_region)) == 0) {
+        return true;
+    }
+    fault("the adapter refused an RDMA operation");
+    return false;
+}
+
+void verbs_channel::wake() noexcept {
+    if (!is_open() || closing_) return;
+    wanted_flags_ |= message_header::wake;
+    if (!send_control()) mark_due();
+    // A peer that ignores a wake is stopped or its node is dead; only a packet tells which.
+    const bool worth_probing = wake_unseen_ && (wanted_flags_ & message_header::wake) != 0 &&
+                               !adapter_->is_iwarp() && !queue_pair_->awaits_completion();
+    if (worth_probing && queue_pair_->has_room(urgency::data)) queue_pair_->probe();
+}
+
+bool verbs_channel::close() noexcept {
+    if (connection_.state() == phase::idle || connection_.state() == phase::pausing) {
+        connection_.end();
+    }
+    if (is_open() && !std::exchange(closing_, true)) {
+        wanted_flags_ = message_header::goodbye;
+        if (!send_control()) mark_due();
+    }
+    // On iWARP a completion says only that the data has left; there the peer hangs up.
+    if (is_open() && wanted_flags_ == 0 && queue_pair_->is_idle() && !adapter_->is_iwarp()) {
+        connection_.end();
+    }
+    return connection_.state() == phase::ended;
+}
+
+std::uint32_t verbs_channel::flags_due() const noexcept {
+    return wake_unseen_ ? wanted_flags_ & ~message_header::wake : wanted_flags_;
+}
+
+/// Returns false if something is due and there is no room for it.
+bool verbs_channel::send_control() noexcept {
+    if (!is_open()) return true;
+    const std::uint32_t flags = flags_due();
+    if (flags == 0 && (closing_ || !owes_many_credits())) return true;
+    std::byte* const buffer = queue_pair_->buffer_for(sizeof(message_header), urgency::control);
+    if (buffer == nullptr) return false;
+
+    unsigned how = 0;
+    if ((flags & message_header::wake) != 0) {
+        how = IBV_SEND_SOLICITED;
+        wake_unseen_ = true;
+    }
+    if ((flags & message_header::goodbye) != 0) how = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED;
+    wanted_flags_ &= ~flags;
+    send(buffer, 0, {.flags = flags}, how);
+    return true;
+}
+
+void verbs_channel::received(byte_view message, std::uint32_t buffer) noexcept {
+    shared_queues& queues = *adapter_->queues();
+    message_header header;
+    if (message.size() >= sizeof header) std::memcpy(&header, message.data(), sizeof header);
+    if (connection_.state() != phase::established) [[unlikely]] {
+        connection_.confirmed(); // A message can overtake the handshake's last step.
+    }
+    credits_ += header.credits;
+
+    if (header.flags != message_header::data) {
+        queues.repost(buffer);
+        take_control(header.flags);
+    } else if (unreleased_ + owed_ < granted_) [[likely]] {
+        ++unreleased_;
+        board_.letters.add({this, header.label, message.subspan(sizeof header), &queues, buffer});
+    } else {
+        queues.repost(buffer);
+        fault("the peer sent more than its credits allow");
+    }
+}
+
+void verbs_channel::take_control(std::uint32_t flags) noexcept {
+    if (flags == 0) return;
+    if ((flags & message_header::goodbye) != 0) {
+        connection_.end();
+        return failed({});
+    }
+    if ((flags & message_header::wake) != 0 && !closing_)
+        wanted_flags_ |= message_header::wake_seen;
+    if ((flags & message_header::wake_seen) != 0) wake_unseen_ = false;
+    mark_due();
+}
+
+void verbs_channel::released() noexcept {
+    --unreleased_;
+    ++owed_;
+    if (loss_ || (owes_many_credits() && !send_control())) mark_due();
+}
+
+void verbs_channel::completed(ibv_wc_status outcome) noexcept {
+    if (outcome == IBV_WC_RETRY_EXC_ERR) {
+        fault("the peer's adapter stopped answering (see transport_verbs_ack_timeout)");
+    } else if (outcome != IBV_WC_SUCCESS) {
+        fault(::ibv_wc_status_str(outcome));
+    } else if (connection_.state() == phase::probing) [[unlikely]] {
+        connection_.probed();
+    }
+}
+
+void verbs_channel::fault(const char* cause) noexcept {
+    if (fault_ == nullptr) fault_ = cause;
+    mark_due();
+}
+
+void verbs_channel::mark_due() noexcept {
+    if (!std::exchange(is_due_, true)) board_.due.push_back(this);
+}
+
+bool verbs_channel::attend() noexcept {
+    if (!send_control()) return false;
+    if (fault_ != nullptr) {
+        try {
+            connection_.broken(fault_);
+        } catch (const std::bad_alloc&) {
+            return false;
+        }
+    }
+    if (loss_ && unreleased_ == 0) {
+        board_.offered.events.lost(*this, *std::exchange(loss_, std::nullopt));
+    }
+    is_due_ = false;
+    return true;
+}
+
+} // namespace moor::verbs

@@ -1,0 +1,115 @@
+// The way to one peer: credits, wakes and leave-taking, over a queue pair that it connects.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <moor/connection.hpp>
+
+#include "components/transport/verbs/adapter.hpp"
+
+namespace moor::verbs {
+
+/// What the channels of a transport share.
+struct switchboard {
+    context& owner;
+    const transport_resources& offered;
+    inbox& letters;
+    const std::vector<std::unique_ptr<adapter>>& adapters;
+    adapter* nearest = nullptr;
+    /// Channels with something to send or to report. It has room for all.
+    std::vector<verbs_channel*> due{};
+
+    [[nodiscard]] adapter& adapter_of(const local_port& port) const noexcept;
+    void attend() noexcept;
+};
+
+/// Starts every message.
+struct message_header {
+    enum flag : std::uint32_t { data = 1, wake = 2, wake_seen = 4, goodbye = 8 };
+
+    std::uint32_t flags = 0;
+    message_label label = 0;
+    std::uint16_t credits = 0; ///< Returned to the receiver of this message.
+};
+
+class verbs_channel final : public channel, private connection_host {
+public:
+    verbs_channel(switchboard& board, process_name peer, std::chrono::milliseconds timeout);
+
+    [[nodiscard]] connection& setup() noexcept { return connection_; }
+    [[nodiscard]] bool uses(const local_port& port) const noexcept { return port_ == &port; }
+
+    std::span<std::byte> reserve(std::size_t wanted) noexcept override;
+    void commit(message_label label, std::size_t length) noexcept override;
+    void wake() noexcept override;
+    bool established() noexcept override;
+    rma_domain* domain() noexcept override;
+    [[nodiscard]] std::size_t rma_limit(direct_key key) const noexcept override;
+    bool post(rma_operation& operation) noexcept override;
+
+    /// As transport::close().
+    bool close() noexcept;
+
+    // From the queues.
+    void received(byte_view message, std::uint32_t buffer) noexcept;
+    void completed(ibv_wc_status outcome) noexcept;
+    /// `cause` is a string that lasts. It takes effect in attend().
+    void fault(const char* cause) noexcept;
+    /// The protocol is done with one of this channel's messages.
+    void released() noexcept;
+
+    /// Does what is due. Returns false if some of it must wait.
+    bool attend() noexcept;
+
+private:
+    offer prepare(const local_port& port) override;
+    void discard() noexcept override;
+    void probe() override;
+    void catch_up() noexcept override;
+    void set_alarm(std::optional<std::chrono::milliseconds> delay) override;
+    void connected(const connection_terms& theirs, const connection_outcome& how) override;
+    void could_not_accept(const cpc& manager, const std::string& reason) override;
+    void failed(const std::string& reason) noexcept override;
+
+    void watch_probe(bool sent);
+    [[nodiscard]] std::string ends() const;
+    void take_control(std::uint32_t flags) noexcept;
+    [[nodiscard]] std::uint32_t flags_due() const noexcept;
+    bool send_control() noexcept;
+    void send(std::byte* buffer, std::size_t length, message_header header, unsigned how) noexcept;
+    void mark_due() noexcept;
+    [[nodiscard]] bool is_open() const noexcept;
+    [[nodiscard]] bool owes_many_credits() const noexcept { return 2 * owed_ > granted_; }
+
+    switchboard& board_;
+    connection connection_;
+    subscription alarm_;
+    subscription probe_watch_;
+
+    queue_pair* queue_pair_ = nullptr;
+    // Those of the latest queue pair.
+    adapter* adapter_ = nullptr;
+    const usable_port* port_ = nullptr;
+    std::optional<port_address> remote_; ///< Set once connected.
+
+    std::byte* reserved_ = nullptr;
+    std::size_t message_size_ = 0;
+    std::size_t transfer_size_ = 0;
+    std::uint32_t peer_domain_ = 0;
+    std::uint32_t credits_ = 0;    ///< Messages that we may send.
+    std::uint16_t granted_ = 0;    ///< The peer's credits, when it has them all.
+    std::uint16_t unreleased_ = 0; ///< Its messages that are in the inbox.
+    std::uint16_t owed_ = 0;       ///< Its messages that were released, and not yet credited.
+    std::uint16_t inbox_room_ = 0; ///< What this channel has added to the inbox.
+
+    std::uint32_t wanted_flags_ = 0; ///< Control messages to send.
+    bool wake_unseen_ = false;       ///< The peer has yet to acknowledge our last wake.
+    bool closing_ = false;
+    bool is_due_ = false;
+    const char* fault_ = nullptr;
+    std::optional<std::string> loss_; ///< Reported once the peer's last message is released.
+};
+
+} // namespace moor::verbs

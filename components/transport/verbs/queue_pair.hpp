@@ -1,0 +1,95 @@
+// One queue pair's send queue, and its share of what all send queues draw on.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include <boost/circular_buffer.hpp>
+
+#include <moor/budget.hpp>
+#include <moor/transport.hpp>
+#include <moor/verbs.hpp>
+
+namespace moor::verbs {
+
+class verbs_channel;
+
+/// A number of things that queue pairs take and give back.
+struct stock {
+    std::size_t total = 0;
+    std::size_t left = 0;
+
+    /// From here on every request asks for a completion. What idle queue pairs keep, in requests
+    /// that asked for none, thus never exceeds half.
+    [[nodiscard]] bool is_low() const noexcept { return 2 * left <= total; }
+};
+
+/// What the queue pairs of one adapter share for sending.
+struct send_pool {
+    static constexpr std::size_t most_inline = 256;
+
+    std::vector<std::byte*> free_buffers;
+    std::size_t buffers = 0;
+    std::uint32_t key = 0;
+    /// Room in the completion queue. Every request takes some, since an error completes them all.
+    stock completions;
+    std::size_t inline_size = 0;
+    alignas(8) std::array<std::byte, most_inline> scratch{};
+};
+
+enum class urgency : std::uint8_t { data, control };
+
+class queue_pair {
+public:
+    using handle = owned<ibv_qp, ::ibv_destroy_qp>;
+
+    queue_pair(handle made, std::size_t depth, send_pool& pool, transport_events& events);
+
+    [[nodiscard]] ibv_qp& get() const noexcept { return *handle_; }
+    [[nodiscard]] bool is_idle() const noexcept { return outstanding_.empty(); }
+    [[nodiscard]] bool awaits_completion() const noexcept;
+    [[nodiscard]] bool is_transferring() const noexcept;
+
+    [[nodiscard]] bool has_room(urgency kind) const noexcept;
+    /// Where the next message is to be written, or null if it must wait.
+    [[nodiscard]] std::byte* buffer_for(std::size_t length, urgency kind) const noexcept;
+
+    // Each of these needs room, and returns 0 or an errno.
+    int send(std::span<std::byte> message, unsigned flags) noexcept;
+    int transfer(rma_operation& operation, std::uint32_t local_key) noexcept;
+    /// An empty write, which the peer's adapter acknowledges by itself.
+    int probe() noexcept;
+
+    /// A request has completed, and so have all before it.
+    void completed(std::uint64_t id, status outcome) noexcept;
+    /// Destroys the adapter's object. Its requests still count until write_off().
+    void destroy() noexcept { handle_.reset(); }
+    [[nodiscard]] bool is_destroyed() const noexcept { return !handle_; }
+    void write_off() noexcept { completed(next_id_ - 1, status::unreachable); }
+
+    verbs_channel* user = nullptr;
+    /// Empty for those that start-up paid for.
+    std::optional<memory_budget::reservation> cost;
+
+private:
+    struct request {
+        std::byte* buffer = nullptr;
+        rma_operation* operation = nullptr;
+    };
+
+    int post(ibv_send_wr& work, request kept) noexcept;
+    [[nodiscard]] bool may_take(std::size_t held, std::size_t left) const noexcept;
+
+    handle handle_;
+    send_pool& pool_;
+    transport_events& events_;
+    boost::circular_buffer<request> outstanding_;
+    std::uint64_t next_id_ = 1;
+    std::size_t buffers_held_ = 0;
+    // Since the last request that asked for a completion.
+    std::size_t unsignalled_ = 0;
+    std::size_t unsignalled_buffers_ = 0;
+};
+
+} // namespace moor::verbs

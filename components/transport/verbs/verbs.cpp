@@ -1,0 +1,142 @@
+// Reliable connected queue pairs, on InfiniBand, RoCE and iWARP.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <moor/connector.hpp>
+
+#include "components/transport/verbs/channel.hpp"
+
+namespace moor::verbs {
+namespace {
+
+class verbs_transport final : public transport {
+public:
+    static constexpr int priority = 50;
+    static constexpr std::string_view summary = "InfiniBand, RoCE and iWARP";
+
+    struct params {
+        port_params ports;
+        int cq_size = 0;
+
+        void bind(binder& bind) {
+            ports.bind(bind);
+            bind("cq_size", cq_size,
+                 "Entries of the completion queue, at least 32; 0 follows the memory budget",
+                 {.level = 5, .min = 0, .max = 1 << 22});
+        }
+    };
+
+    verbs_transport(context& owner, const params& chosen, const resources& offered)
+        : offered_{offered}, board_{owner, offered_, letters_, adapters_} {
+        const auto completions = static_cast<std::uint32_t>(chosen.cq_size);
+        check_prospects(owner.budget(), completions);
+        adopt(open_devices(chosen.ports), completions);
+
+        std::vector<const local_port*> ports;
+        for (const auto& each : adapters_) {
+            for (const usable_port& port : each->ports()) ports.push_back(&port);
+        }
+        connector_.emplace(owner, offered_, ports,
+                           [this](incoming_request incoming) { admit(std::move(incoming)); });
+        board_.nearest = &board_.adapter_of(connector_->nearest_port());
+        board_.nearest->open();
+    }
+
+    [[nodiscard]] bytes address() const override { return connector_->address(); }
+
+    channel& reach(const peer_address& peer) override {
+        if (peer.name == offered_.job.self) {
+            throw error{status::unreachable, "a rank does not connect to itself"};
+        }
+        std::vector<route> routes = connector_->routes_to(peer);
+        verbs_channel& way = channel_to(peer.name);
+        if (way.setup().routes().empty()) way.setup().set_routes(std::move(routes), peer.admission);
+        return way;
+    }
+
+    bool poll(arrival& next) noexcept override {
+        if (letters_.is_empty()) {
+            for (const auto& each : adapters_) {
+                if (shared_queues* const queues = each->queues()) queues->poll();
+            }
+        }
+        if (!board_.due.empty()) board_.attend();
+        if (letters_.is_empty()) return false;
+        next = letters_.open();
+        return true;
+    }
+
+    void release() noexcept override { letters_.release(); }
+
+    bool close() noexcept override {
+        closing_ = true;
+        bool closed = true;
+        for (auto& entry : channels_) closed &= entry.second.close();
+        return closed && std::ranges::none_of(adapters_, [](const auto& each) {
+                   return each->queues() != nullptr && each->queues()->is_flushing();
+               });
+    }
+
+private:
+    /// Declines before libibverbs starts, which prints a warning under a very low limit.
+    static void check_prospects(const memory_budget& budget, std::uint32_t completions) {
+        if (!node_has_devices()) throw error{status::not_available, "this node has no RDMA device"};
+        if (completions != 0 && completions < smallest_completion_queue) {
+            throw error{status::bad_parameter,
+                        fmt::format("transport_verbs_cq_size is {}, but receives and sends need {} "
+                                    "entries; raise it, or leave it unset",
+                                    completions, smallest_completion_queue)};
+        }
+        const std::size_t least =
+            plan_queues({.completions = completions, .page = page_size()}).fixed_bytes();
+        if (least > budget.room_for_regions()) {
+            throw error{status::out_of_resource, budget.explain_shortage(least)};
+        }
+    }
+
+    /// Nearest first.
+    void adopt(std::vector<usable_device> devices, std::uint32_t completions) {
+        std::ranges::stable_sort(devices, {}, [this](const usable_device& each) {
+            return board_.owner.machine().distance_to(::ibv_get_device_name(each.handle->device));
+        });
+        const adapter_setting setting{
+            board_.owner,
+            offered_,
+            letters_,
+            completions,
+            [this] { board_.attend(); },
+            [this](const local_port& port) { connector_->port_changed(port); }};
+        for (usable_device& each : devices) {
+            const auto number = static_cast<std::uint16_t>(adapters_.size() + 1);
+            adapters_.push_back(std::make_unique<adapter>(setting, std::move(each), number));
+        }
+    }
+
+    verbs_channel& channel_to(process_name peer) {
+        if (board_.due.capacity() <= channels_.size()) board_.due.reserve(2 * channels_.size() + 1);
+        return channels_.try_emplace(peer, board_, peer, connector_->timeout()).first->second;
+    }
+
+    void admit(incoming_request incoming) {
+        if (closing_) return incoming.link->refuse(refusal::closing);
+        connection& setup = channel_to(incoming.request.from).setup();
+        setup.requested(std::move(incoming));
+    }
+
+    // Each may refer to those above it.
+    transport_resources offered_;
+    inbox letters_;
+    std::vector<std::unique_ptr<adapter>> adapters_;
+    switchboard board_;
+    std::optional<connector> connector_;
+    std::map<process_name, verbs_channel> channels_;
+    bool closing_ = false;
+};
+
+} // namespace
+} // namespace moor::verbs
+
+MOOR_COMPONENT(transport, verbs, moor::verbs::verbs_transport);

@@ -1,0 +1,235 @@
+#include "framework/verbs/cm_link.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <system_error>
+#include <utility>
+
+#include <endian.h>
+#include <fmt/format.h>
+
+namespace moor {
+namespace {
+
+/// Starts all private data. With AF_IB nothing precedes it, and the kernel delivers a request to
+/// such a listener only if its first two bytes cannot be taken for the header of an IP one.
+using signature = std::array<char, 6>;
+constexpr signature moor_signature{0, 0, 'm', 'o', 'o', 'r'};
+
+struct request_data {
+    signature mark = moor_signature;
+    path_limits limits;
+    connection_request request;
+};
+static_assert(sizeof(request_data) <= sizeof cm_event::data);
+
+struct answer_data {
+    signature mark = moor_signature;
+    std::uint16_t unused = 0;
+    connection_terms terms;
+};
+
+struct refusal_data {
+    signature mark = moor_signature;
+    refusal why{};
+};
+
+template <class Data>
+std::optional<Data> read(const cm_event& event) {
+    const auto data = byte_reader{event.data}.take<Data>();
+    return data.mark == moor_signature ? std::optional{data} : std::nullopt;
+}
+
+/// For each of the kernel's look-ups. The attempt's own deadline covers them all.
+constexpr int lookup_timeout_ms = 8000;
+constexpr int no_such_service = 8; ///< A reason for rejection in the InfiniBand CM.
+
+std::string explain_event(const cm_event& event) {
+    if (event.type == RDMA_CM_EVENT_DISCONNECTED) return "the peer has disconnected or died";
+    if (event.type == RDMA_CM_EVENT_REJECTED && event.status == no_such_service) {
+        return "nothing listens there";
+    }
+    return fmt::format("{}: {}", ::rdma_event_str(event.type),
+                       event.status < 0 ? std::generic_category().message(-event.status)
+                                        : fmt::format("status {}", event.status));
+}
+
+} // namespace
+
+cm_event::cm_event(const rdma_cm_event& original) noexcept
+    : type{original.event}, status{original.status}, id{original.id} {
+    const rdma_conn_param& given = original.param.conn;
+    if (given.private_data == nullptr) return;
+    std::memcpy(data.data(), given.private_data,
+                std::min<std::size_t>(given.private_data_len, data.size()));
+}
+
+cm_manager::link::link(cm_manager& manager, identifier id) noexcept
+    : manager_{manager}, id_{std::move(id)} {
+    id_->context = this;
+}
+
+cm_manager::link::~link() {
+    if (connected_) ::rdma_disconnect(id_.get());
+}
+
+template <class Step>
+void cm_manager::link::guarded(Step step) noexcept {
+    try {
+        step();
+    } catch (const std::exception& failure) {
+        events_->broken(failure.what());
+    }
+}
+
+void cm_manager::link::call(const port_address& remote, socket_address listener,
+                            const connection_request& request, ibv_qp& queue_pair,
+                            link_events& events) {
+    queue_pair_ = &queue_pair;
+    events_ = &events;
+    request_ = request;
+    remote_ = remote;
+    limits_ = path_limits{remote.mtu, remote.reads}.within(manager_.port().address);
+    destination_ = {remote.lid, remote.gid, known_mtu(remote.mtu)};
+    check_errno(
+        ::rdma_resolve_addr(id_.get(), manager_.socket_address_of(manager_.address_, 0).get(),
+                            listener.get(), lookup_timeout_ms),
+        "resolving the peer's address");
+}
+
+std::optional<connection_request> cm_manager::link::read_request(const cm_event& event) {
+    const std::optional<request_data> data = read<request_data>(event);
+    if (!data) return std::nullopt;
+    limits_ = data->limits.within(manager_.port().address);
+
+    const rdma_route& route = id_->route;
+    remote_.kind = manager_.port().address.kind;
+    remote_.gid = is_iwarp() ? ip_of(route.addr.dst_addr)
+                             : std::bit_cast<ip_address>(route.addr.addr.ibaddr.dgid);
+    if (route.num_paths > 0) remote_.lid = be16toh(route.path_rec->dlid);
+    return data->request;
+}
+
+void cm_manager::link::handle(const cm_event& event) noexcept {
+    guarded([&] { dispatch(event); });
+}
+
+void cm_manager::link::dispatch(const cm_event& event) {
+    switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return find_path();
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return send_request();
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+        return take_answer(event);
+    case RDMA_CM_EVENT_ESTABLISHED:
+        if (request_) return take_answer(event);
+        // iWARP has no third leg, so there this says nothing of the caller.
+        if (!is_iwarp()) events_->confirmed();
+        return;
+    case RDMA_CM_EVENT_REJECTED:
+        return take_rejection(event);
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+    case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+        return;
+    case RDMA_CM_EVENT_UNREACHABLE:
+        if (request_) manager_.paths().forget(destination_);
+        [[fallthrough]];
+    default:
+        return events_->broken(explain_event(event));
+    }
+}
+
+void cm_manager::link::find_path() {
+    search_ = manager_.find_path(
+        destination_, [this](const path_result& found) { guarded([&] { follow(found); }); });
+    if (search_.result) follow(*search_.result);
+}
+
+void cm_manager::link::follow(const path_result& found) {
+    if (found.path) {
+        ibv_path_data path = found.path->to_path_data();
+        check_errno(
+            ::rdma_set_option(id_.get(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &path, sizeof path),
+            "setting the path");
+    } else if (found.failure.empty()) {
+        kernel_routes_ = true;
+        check_errno(::rdma_resolve_route(id_.get(), lookup_timeout_ms), "resolving the route");
+    } else {
+        throw error{status::unreachable, found.failure};
+    }
+}
+
+void cm_manager::link::send_request() {
+    if (kernel_routes_) manager_.kernel_found(id_->route);
+    advance_to(IBV_QPS_INIT);
+    const request_data data{.limits = limits_, .request = request_.value()};
+    rdma_conn_param asked = parameters(bytes_of(data));
+    check_errno(::rdma_connect(id_.get(), &asked), "sending the request");
+}
+
+void cm_manager::link::take_answer(const cm_event& event) {
+    const std::optional<answer_data> answer = read<answer_data>(event);
+    if (!answer) throw error{status::unreachable, "another program listens there"};
+    if (!is_iwarp()) { // There the kernel moves the queue pair.
+        advance_to(IBV_QPS_RTR);
+        advance_to(IBV_QPS_RTS);
+    }
+    events_->answered(answer->terms);
+}
+
+void cm_manager::link::take_rejection(const cm_event& event) {
+    const std::optional<refusal_data> given = read<refusal_data>(event);
+    given&& request_ ? events_->refused(given->why) : events_->broken(explain_event(event));
+}
+
+void cm_manager::link::confirm() {
+    if (!is_iwarp()) check_errno(::rdma_establish(id_.get()), "confirming the connection");
+    connected_ = true;
+}
+
+void cm_manager::link::accept(ibv_qp& queue_pair, const connection_terms& ours,
+                              link_events& events) {
+    queue_pair_ = &queue_pair;
+    events_ = &events;
+    advance_to(IBV_QPS_INIT);
+    if (!is_iwarp()) {
+        advance_to(IBV_QPS_RTR);
+        advance_to(IBV_QPS_RTS);
+    }
+    const answer_data data{.terms = ours};
+    rdma_conn_param granted = parameters(bytes_of(data));
+    check_errno(::rdma_accept(id_.get(), &granted), "accepting the request");
+    connected_ = true;
+}
+
+void cm_manager::link::refuse(refusal why) noexcept {
+    const refusal_data data{.why = why};
+    ::rdma_reject(id_.get(), &data, sizeof data);
+}
+
+void cm_manager::link::advance_to(ibv_qp_state state) {
+    transition change;
+    change.attributes.qp_state = state;
+    check_errno(::rdma_init_qp_attr(id_.get(), &change.attributes, &change.mask),
+                "rdma_init_qp_attr");
+    advance(*queue_pair_, change, manager_.port(), limits_);
+}
+
+rdma_conn_param cm_manager::link::parameters(byte_view data) const noexcept {
+    return {.private_data = data.data(),
+            .private_data_len = static_cast<std::uint8_t>(data.size()),
+            .responder_resources = limits_.reads,
+            .initiator_depth = limits_.reads,
+            .flow_control = 0,
+            .retry_count = transport_retries,
+            .rnr_retry_count = receiver_retries,
+            .srq = 1,
+            .qp_num = queue_pair_->qp_num};
+}
+
+bool cm_manager::link::is_iwarp() const noexcept {
+    return manager_.port().address.kind == port_kind::iwarp;
+}
+
+} // namespace moor

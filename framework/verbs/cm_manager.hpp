@@ -1,0 +1,54 @@
+// What the managers that speak through librdmacm share: all but how a route is found.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <rdma/rdma_cma.h>
+
+#include <moor/cpc.hpp>
+#include <moor/path.hpp>
+#include <moor/socket_address.hpp>
+#include <moor/verbs.hpp>
+
+namespace moor {
+
+class MOOR_EXPORT cm_manager : public cpc {
+public:
+    [[nodiscard]] bytes address() const final;
+    std::unique_ptr<cpc_link> connect(const port_address& remote, byte_view listener,
+                                      const connection_request& request, ibv_qp& queue_pair,
+                                      link_events& events) final;
+
+protected:
+    cm_manager(cpc_resources offered, rdma_port_space space);
+
+    /// Listens at an address, with any free port number if `number` is 0. Returns false if the
+    /// address is not this port's.
+    bool listen(const ip_address& address, std::uint16_t number);
+
+    [[nodiscard]] const local_port& port() const noexcept { return offered_.port; }
+    [[nodiscard]] path_finder& paths() const noexcept { return offered_.paths; }
+
+    [[nodiscard]] virtual socket_address socket_address_of(const ip_address& address,
+                                                           std::uint16_t number) const;
+    /// As path_finder::find. A result with neither path nor failure leaves it to the kernel.
+    virtual path_search find_path(const path_destination& destination, path_handler on_done) = 0;
+    virtual void kernel_found(const rdma_route& /*route*/) {}
+
+private:
+    class link;
+    using identifier = owned<rdma_cm_id, ::rdma_destroy_id>;
+
+    identifier make_identifier();
+    void take_events();
+
+    cpc_resources offered_;
+    rdma_port_space space_;
+    owned<rdma_event_channel, ::rdma_destroy_event_channel> events_;
+    identifier listener_;
+    ip_address address_{};
+    subscription watch_;
+};
+
+} // namespace moor

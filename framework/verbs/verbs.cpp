@@ -1,0 +1,60 @@
+#include <cstring>
+
+#include <endian.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <moor/socket_address.hpp>
+#include <moor/verbs.hpp>
+
+namespace moor {
+namespace {
+
+/// 0.64 ms. librdmacm's own choice stalls a sender for 655 ms whenever buffers run out.
+constexpr std::uint8_t receiver_not_ready_delay = 12;
+
+} // namespace
+
+std::string port_address::name() const {
+    std::string address =
+        kind == port_kind::infiniband ? fmt::format("LID {}", lid) : format_ip(gid);
+    const std::string_view device{adapter.data(), ::strnlen(adapter.data(), adapter.size())};
+    if (device.empty()) return address;
+    // An iWARP port's GID is no IP address.
+    if (kind == port_kind::iwarp) return fmt::format("{}:{}", device, number);
+    return fmt::format("{}:{} ({})", device, number, address);
+}
+
+void make_nonblocking(int descriptor) {
+    const int flags = check_errno(::fcntl(descriptor, F_GETFL), "fcntl");
+    check_errno(::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK), "fcntl");
+}
+
+ibv_port_attr query_port(ibv_context& device, std::uint8_t number) {
+    ibv_port_attr port{};
+    check_verbs(ibv_query_port(&device, number, &port), "querying a port");
+    return port;
+}
+
+std::uint16_t first_pkey(const local_port& port) {
+    __be16 pkey = 0;
+    check_errno(::ibv_query_pkey(port.device, port.address.number, 0, &pkey), "querying a P_Key");
+    return be16toh(pkey);
+}
+
+void advance(ibv_qp& queue_pair, transition change, const local_port& port, path_limits limits) {
+    ibv_qp_attr& wanted = change.attributes;
+    wanted.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+    wanted.path_mtu = std::min(wanted.path_mtu, static_cast<ibv_mtu>(limits.mtu));
+    wanted.max_rd_atomic = limits.reads;
+    wanted.max_dest_rd_atomic = limits.reads;
+    wanted.min_rnr_timer = receiver_not_ready_delay;
+    wanted.timeout = port.ack_timeout;
+    wanted.retry_cnt = transport_retries;
+    wanted.rnr_retry = receiver_retries;
+    check_verbs(::ibv_modify_qp(&queue_pair, &wanted, change.mask),
+                wanted.qp_state == IBV_QPS_RTR ? "giving a queue pair its peer's address"
+                                               : "changing a queue pair's state");
+}
+
+} // namespace moor
