@@ -29,6 +29,9 @@ int main(int argc, char** argv) try {
         {"datatypes", derived_datatypes},
         {"send-modes", send_modes},
         {"threads", many_threads},
+        {"windows", fenced_windows},
+        {"atomics", atomic_updates},
+        {"busy-target", busy_target},
         {"fork", forking},
         {"early-finalize", early_finalize}, // Only as the last.
         {"killed", killed_rank},            // Ends the job.

@@ -26,6 +26,11 @@ void derived_datatypes(const world& job);
 void send_modes(const world& job);
 void many_threads(const world& job);
 
+// windows.cpp: one-sided communication
+void fenced_windows(const world& job);
+void atomic_updates(const world& job);
+void busy_target(const world& job);
+
 // processes.cpp: ranks that fork, leave or die
 void forking(const world& job);
 void early_finalize(const world& job);
