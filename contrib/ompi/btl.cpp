@@ -35,6 +35,9 @@ btl::btl(mca_btl_base_component_t& component) : mca_btl_base_module_t{} {
 }
 
 btl::~btl() {
+    // Whatever the program left exposed must go before the messenger does.
+    registrations.for_each([](registration& each) { each.exposed = {}; });
+    requests.for_each([](rma_request& each) { each.own_word = {}; });
     guarded(false, [] {
         report_job_repeats();
         return true;
@@ -44,7 +47,6 @@ btl::~btl() {
 void btl::start() {
     context_.emplace(job_options());
     hooks_.emplace(*context_);
-    registrations_.emplace();
     recipient& program = *this;
     messenger_.emplace(*context_, program, modex_resources(btl_component->btl_version));
 }

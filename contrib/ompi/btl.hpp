@@ -57,6 +57,7 @@ struct rma_request final : completion {
 
     btl* owner = nullptr;
     rma_callback callback{};
+    messenger::exposure own_word;
 };
 
 class btl final : public mca_btl_base_module_t, private recipient {
@@ -99,9 +100,7 @@ public:
 
     recycler<send_descriptor> descriptors;
     recycler<rma_request> requests;
-
-    /// Shares the messenger's life, as it holds exposures.
-    recycler<registration>& registrations() noexcept { return *registrations_; }
+    recycler<registration> registrations;
 
 private:
     void receive(endpoint& from, message_tag tag, byte_view message) noexcept override;
@@ -117,7 +116,6 @@ private:
     std::optional<context> context_;
     std::optional<memory_hooks> hooks_;
     std::optional<messenger> messenger_;
-    std::optional<recycler<registration>> registrations_;
     recycler<mca_btl_base_endpoint_t> endpoints_;
     mca_btl_base_module_error_cb_fn_t report_error_ = nullptr;
 

@@ -31,6 +31,13 @@ public:
         idle_.push_back(&lent);
     }
 
+    /// Visits the lent and the idle alike.
+    template <class Visitor>
+    void for_each(Visitor visit) {
+        const std::lock_guard lock{mutex_};
+        for (T& each : all_) visit(each);
+    }
+
 private:
     /// What a burst leaves idle beyond this gives up its large buffers.
     static constexpr std::size_t kept_whole = 64;

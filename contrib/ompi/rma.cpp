@@ -42,7 +42,7 @@ handle* expose(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
         }
         // ob1 asks for remote writes on the target of its own get, which needs no such right.
         const bool for_own_get = reader != nullptr && rights == access_rights::remote_write;
-        registration& made = self.registrations().take();
+        registration& made = self.registrations.take();
         made.exposed =
             self.link().expose(memory_at(base, size), rights,
                                for_own_get ? pinning::on_request : pinning::now_if_room, reader);
@@ -54,7 +54,7 @@ handle* expose(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
 int withdraw(mca_btl_base_module_t* module, handle* exposed) noexcept {
     auto& ended = static_cast<registration&>(*exposed);
     ended.exposed = {};
-    btl::of(module).registrations().give_back(ended);
+    btl::of(module).registrations.give_back(ended);
     return OPAL_SUCCESS;
 }
 
@@ -92,13 +92,19 @@ int move(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint, void*
                  });
 }
 
-int update(mca_btl_base_module_t* module, const rma_callback& callback, remote_address word,
-           atomic_update change, int flags) noexcept {
+int update(mca_btl_base_module_t* module, const rma_callback& callback, std::uint64_t address,
+           const handle* remote, atomic_update change, int flags) noexcept {
     change.width = (flags & MCA_BTL_ATOMIC_FLAG_32BIT) != 0 ? 4 : 8;
     const auto before =
         memory_at(callback.local_address, callback.local_address == nullptr ? 0 : change.width);
-    return start(module, callback, [&](messenger& link, endpoint& peer, completion& done) {
-        link.update(peer, word, change, before, done);
+    return start(module, callback, [&](messenger& link, endpoint& peer, rma_request& done) {
+        if (remote != nullptr)
+            return link.update(peer, place_of(address, remote), change, before, done);
+        // For a window that this process has mapped, osc gives its own address and no handle.
+        done.own_word = link.expose(memory_at(reinterpret_cast<void*>(address), change.width),
+                                    access_rights::remote_atomic, pinning::on_request);
+        link.update(link.reach(link.shape().self), {address, done.own_word.key()}, change, before,
+                    done);
     });
 }
 
@@ -126,8 +132,8 @@ int fetch_and_update(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* end
                      void* data) noexcept {
     const std::optional<operation> what = operation_of(requested);
     if (!what || (flags & MCA_BTL_ATOMIC_FLAG_FLOAT) != 0) return OPAL_ERR_NOT_SUPPORTED;
-    return update(module, {endpoint, local, local_handle, function, context, data},
-                  place_of(address, remote), {.what = *what, .operand = operand}, flags);
+    return update(module, {endpoint, local, local_handle, function, context, data}, address, remote,
+                  {.what = *what, .operand = operand}, flags);
 }
 
 int update_only(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
@@ -143,14 +149,14 @@ int compare_and_swap(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* end
                      std::uint64_t expected, std::uint64_t value, int flags, int /*order*/,
                      mca_btl_base_rdma_completion_fn_t function, void* context,
                      void* data) noexcept {
-    return update(module, {endpoint, local, local_handle, function, context, data},
-                  place_of(address, remote),
+    return update(module, {endpoint, local, local_handle, function, context, data}, address, remote,
                   {.what = operation::compare_swap, .operand = value, .expected = expected}, flags);
 }
 
 } // namespace
 
 void rma_request::complete(status outcome) noexcept {
+    own_word = {};
     if (outcome != status::success) return owner->operation_failed(*callback.endpoint, outcome);
     if (callback.function != nullptr) {
         callback.function(owner, callback.endpoint, callback.local_address, callback.local_handle,

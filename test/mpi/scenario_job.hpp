@@ -38,6 +38,7 @@ inline auto all_groups() {
         scenario_group{"Sizes", {"sizes", "datatypes", "send-modes"}},
         scenario_group{"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
         scenario_group{"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
+        scenario_group{"OneSided", {"windows", "atomics", "busy-target"}},
         scenario_group{"Timing", {"greet", "late-receiver", "early-finalize"}},
         scenario_group{"Threads", {"threads"}});
 }
