@@ -15,6 +15,7 @@ struct process_name {
     std::uint32_t job = 0;
     std::uint32_t rank = 0;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it misreads the generated comparison with 0
     friend auto operator<=>(const process_name&, const process_name&) = default;
 };
 

@@ -16,6 +16,10 @@ constexpr std::size_t largest_chunk = 64_KiB;
 /// After this many, other peers and arriving messages get their turn.
 constexpr unsigned chunks_per_turn = 8;
 
+constexpr std::chrono::milliseconds longest_wait_for_room{100};
+
+using clock = std::chrono::steady_clock;
+
 bool is_served(const transfer& job) noexcept {
     return job.done == nullptr;
 }
@@ -125,17 +129,12 @@ bool mover::begin_pinned_piece(transfer& job, rma_domain& domain, std::size_t rm
     lease window;
     if (!job.whole.held) {
         lane& turn = lane_of(job);
-        if (turn.windows >= pin_policy::windows_per_lane || turn.starved_at == releases_) {
-            return false;
-        }
+        if (turn.windows >= pin_policy::windows_per_lane || awaits_room(turn)) return false;
         length = std::min(length, policy_.window());
         window = lease{domain.pool(), job.rest.first(length), rights};
         if (!window) {
-            const bool room_will_come = turn.windows != 0 || on_adapter_ != 0;
-            if (window.outcome() == status::out_of_resource && room_will_come) {
-                turn.starved_at = releases_;
+            if (window.outcome() == status::out_of_resource && begin_to_await_room(turn))
                 return false;
-            }
             begin_copy(job, length);
             return true;
         }
@@ -150,6 +149,19 @@ bool mover::begin_pinned_piece(transfer& job, rma_domain& domain, std::size_t rm
     } else {
         job.current = &part;
     }
+    return true;
+}
+
+bool mover::awaits_room(const lane& turn) const noexcept {
+    return turn.starved_at == releases_ && clock::now() < turn.starved_until;
+}
+
+/// Pieces in flight give room back, unless their peer is stopped. Hence a short wait, and no
+/// second one until some room has come.
+bool mover::begin_to_await_room(lane& turn) const noexcept {
+    if ((turn.windows == 0 && on_adapter_ == 0) || turn.starved_at == releases_) return false;
+    turn.starved_at = releases_;
+    turn.starved_until = clock::now() + longest_wait_for_room;
     return true;
 }
 
@@ -253,8 +265,8 @@ void mover::end_piece(piece& part, status outcome) noexcept {
     if (job.current == &part) job.current = nullptr;
     if (part.window) --lane_of(job).windows;
     if (part.exposure != 0) exposures_.remove(part.exposure);
+    if (part.local_region != nullptr) ++releases_;
     pieces_.erase(part.id);
-    ++releases_;
     --job.pieces;
     end_if_done(job);
 }

@@ -86,6 +86,8 @@ private:
     bool advance(lane& turn);
     bool begin_piece(transfer& job);
     bool begin_pinned_piece(transfer& job, rma_domain& domain, std::size_t rma_limit);
+    [[nodiscard]] bool awaits_room(const lane& turn) const noexcept;
+    bool begin_to_await_room(lane& turn) const noexcept;
     piece& cut_piece(transfer& job, std::size_t length);
     void begin_copy(transfer& job, std::size_t length);
     void delegate(piece& part, direct_key direct);
@@ -108,7 +110,7 @@ private:
     slot_table<piece> pieces_;
     slot_table<pending_update> updates_;
     unsigned on_adapter_ = 0;
-    std::uint64_t releases_ = 0; ///< Counts ended pieces, after which a pin may succeed.
+    std::uint64_t releases_ = 0; ///< Counts ended pinned pieces, after which a pin may succeed.
     std::uint64_t copied_ = 0;
 };
 

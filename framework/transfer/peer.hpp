@@ -31,6 +31,7 @@ struct lane {
     std::pmr::list<transfer*> waiting;         ///< Those with bytes not yet under way.
     unsigned windows = 0;                      ///< Pinned and in flight.
     std::optional<std::uint64_t> starved_at{}; ///< The count of releases when a pin last failed.
+    std::chrono::steady_clock::time_point starved_until{};
 };
 
 /// The messages to and from one peer, whole and in order whatever room the channel has.
