@@ -14,6 +14,9 @@ namespace moor {
 
 struct pool_state;
 
+using region_id = std::uint32_t;
+inline constexpr region_id no_region = 0;
+
 enum class region_state : std::uint8_t {
     vacant,
     pinning, ///< In the index, so that a loss during the pin finds it.
@@ -24,14 +27,13 @@ enum class region_state : std::uint8_t {
 
 /// A region as the caches know it. The memory is reused for other regions but never freed while a
 /// pool exists, so a hit may read the atomic fields without the store's lock. That guards the rest.
-struct alignas(64) cached_region : region {
-    explicit cached_region(std::uint32_t number) noexcept : id{number} {}
-
+struct alignas(32) cached_region : region {
     [[nodiscard]] address_range pages() const noexcept {
         return {begin.load(std::memory_order_relaxed), end.load(std::memory_order_relaxed)};
     }
     [[nodiscard]] bool serves(address_range wanted, access_rights needed) const noexcept {
-        return pages().covers(wanted) && allows(rights.load(std::memory_order_relaxed), needed);
+        return pages().covers(wanted) &&
+               allows(access_rights{rights.load(std::memory_order_relaxed)}, needed);
     }
     [[nodiscard]] bool is(region_state expected) const noexcept {
         return state.load(std::memory_order_acquire) == expected;
@@ -40,21 +42,22 @@ struct alignas(64) cached_region : region {
 
     using region::pin_;
 
-    // All that a hit reads shares the first cache line.
-    std::atomic<std::uintptr_t> begin{0};
-    std::atomic<std::uintptr_t> end{0};
-    std::atomic<cached_region*> next_in_bucket{nullptr};
-    std::atomic<pool_state*> pool{nullptr};
-    std::atomic<access_rights> rights{access_rights::local_read};
-    const std::uint32_t id;
-    std::atomic<region_state> state{region_state::vacant};
-
-    std::uint32_t forks_before = 0;     ///< Tells the parent's regions from a child's.
-    std::uint64_t uses_at_pin = 0;      ///< use_counts never resets.
-    std::uint64_t uses_at_sweep = 0;    ///< More uses than this earn a second chance.
-    node_clock::time_point last_seen{}; ///< When it was last known to be in use.
+    std::uint32_t forks_before = 0; ///< Tells the parent's regions from a child's.
+    std::atomic<region_id> next_in_bucket{no_region};
     boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>
         link;
+
+    // All that a hit reads lies in one cache line.
+    alignas(32) std::atomic<std::uintptr_t> begin{0};
+    std::atomic<std::uintptr_t> end{0};
+    std::atomic<pool_state*> pool{nullptr};
+    region_id id = no_region;
+    std::atomic<std::uint8_t> rights{0};
+    std::atomic<region_state> state{region_state::vacant};
+
+    std::uint64_t uses_at_pin = 0;      ///< use_counts never resets.
+    std::uint64_t uses_seen = 0;        ///< At the last look. More uses earn a second chance.
+    node_clock::time_point last_seen{}; ///< When it was last known to be in use.
 };
 
 using region_list = boost::intrusive::list<

@@ -46,14 +46,14 @@ public:
         stats_.evictions += state_.evictions;
     }
 
-    status acquire(std::span<const std::byte> memory, access_rights rights,
-                   region*& result) noexcept {
+    [[gnu::always_inline]] status acquire(std::span<const std::byte> memory, access_rights rights,
+                                          region*& result) noexcept {
         const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
         if ((address | (memory.size() - 1)) >> address_bits != 0) [[unlikely]] {
             return memory.empty() ? status::bad_parameter : status::bad_address;
         }
         const address_range pages{address & ~page_mask_,
-                                  (address + memory.size() + page_mask_) & ~page_mask_};
+                                  ((address + memory.size() - 1) | page_mask_) + 1};
         if (asks_monitors_) return acquire_if_caught_up(pages, rights, result);
         return acquire_without_lock(pages, rights, result);
     }
@@ -70,39 +70,58 @@ public:
     }
 
 private:
-    /// Where the lookup is inlined, its rare ways out are tail calls and it saves no registers.
+    // Every rare way out is a tail call, so that a plain hit saves no registers.
     [[gnu::always_inline]] status acquire_without_lock(address_range pages, access_rights rights,
                                                        region*& result) noexcept {
         if (!loss_log::process.settled()) [[unlikely]] {
             return acquire_with_lock(pages, rights, result);
         }
-        cached_region* found =
-            state_.index.find(pages, rights, [](const cached_region&) { return true; });
+        const region_id id = state_.index.likeliest(pages);
+        if (id == no_region || !region_table::at(id).serves(pages, rights)) [[unlikely]] {
+            return search(pages, rights, result);
+        }
+        return take(pages, rights, result, id);
+    }
+
+    [[gnu::noinline]] status search(address_range pages, access_rights rights,
+                                    region*& result) noexcept {
+        const cached_region* found = state_.index.find(pages, rights);
+        if (found == nullptr) return acquire_with_lock(pages, rights, result);
+        return take(pages, rights, result, found->id);
+    }
+
+    [[gnu::always_inline]] status take(address_range pages, access_rights rights, region*& result,
+                                       region_id id) noexcept {
         const std::span<tally> mine = use_counts::mine();
-        if (found == nullptr || found->id >= mine.size()) [[unlikely]] {
+        if (id >= mine.size()) [[unlikely]] {
             return acquire_with_lock(pages, rights, result);
         }
-        mine[found->id].take(region_store::clock());
+        cached_region& found = region_table::at(id);
+        mine[id].take(region_store::clock());
         // Only now can the region no longer change, so it is checked again.
-        if (!found->is(region_state::open) || !found->serves(pages, rights) ||
-            found->pool.load(std::memory_order_relaxed) != &state_) [[unlikely]] {
-            return back_off(pages, rights, result, *found);
+        if (!found.is(region_state::open) || !found.serves(pages, rights) ||
+            found.pool.load(std::memory_order_relaxed) != &state_) [[unlikely]] {
+            return back_off(pages, rights, result, found);
         }
-        result = found;
+        result = &found;
         return status::success;
     }
 
     [[gnu::noinline]] status acquire_if_caught_up(address_range pages, access_rights rights,
                                                   region*& result) noexcept {
+        // These arrive from memory while the kernel is asked.
+        if (const region_id id = state_.index.likeliest(pages);
+            id != no_region && id < use_counts::mine().size()) {
+            __builtin_prefetch(&region_table::at(id).begin);
+            __builtin_prefetch(&use_counts::mine()[id], 1);
+        }
         if (monitors_.caught_up() || monitors_.catch_up()) [[likely]] {
             return acquire_without_lock(pages, rights, result);
         }
         std::unique_lock lock{store_};
         store_.apply_losses();
-        // Whatever is cached for these pages may be stale, or else needs no double.
-        const bool cached =
-            state_.index.find(pages, rights, [](const cached_region&) { return true; }) != nullptr;
-        return miss(lock, pages, rights, !cached, result);
+        // A region that is cached for these pages may be stale. If it is not, it needs no double.
+        return miss(lock, pages, rights, state_.index.find(pages, rights) == nullptr, result);
     }
 
     [[gnu::noinline]] status back_off(address_range pages, access_rights rights, region*& result,
@@ -139,6 +158,7 @@ private:
         }
         const std::size_t entries = state_.entries;
         const bool expect_refusal = learned_.is_reached(entries);
+        keep = keep && (asks_monitors_ || state_.churn.is_worth_caching(pages));
         cached_region* made = nullptr;
         try {
             made = &store_.begin_pin(state_, pages, rights, keep && monitors_.watch(pages));

@@ -47,11 +47,11 @@ caretaker::~caretaker() {
 
 void caretaker::unpin_lost_pages() {
     next_look_ = chores_.after(quiet_time, [this] {
-        const std::lock_guard lock{store_};
+        const auto lock = store_.visit();
         loss_log::process.arm_bell();
         store_.apply_losses();
     });
-    const std::lock_guard lock{store_};
+    const auto lock = store_.visit();
     loss_log::process.silence_bell();
     store_.apply_losses();
 }

@@ -32,17 +32,18 @@ cached_region* eviction_order::sweep_one(node_clock::time_point unused_since,
     cached_region& first = regions_.front();
     region_use use = counts.of(first.id);
     const auto stays = [&] {
-        return use.holders != 0 || (use.uses != first.uses_at_sweep && use.last > unused_since);
+        return use.holders != 0 || (use.uses != first.uses_seen && use.last > unused_since);
     };
-    if (!stays() && first.is(region_state::open)) {
+    if (!stays() && first.is(region_state::open) && counts.used_by_other_threads()) {
         seal_first_few(counts);
         use = counts.of(first.id);
     }
+    const bool goes = !stays();
     remove(first);
-    if (!stays()) return &first;
+    first.uses_seen = use.uses;
+    first.become(goes ? region_state::sealed : region_state::open);
+    if (goes) return &first;
 
-    first.uses_at_sweep = use.uses;
-    first.become(region_state::open);
     add(first, use.holders != 0 ? node_clock::now() : use.last);
     return nullptr;
 }
@@ -51,10 +52,9 @@ cached_region* eviction_order::sweep_one(node_clock::time_point unused_since,
 void eviction_order::seal_first_few(const use_counts& counts) noexcept {
     auto next = regions_.begin();
     next->become(region_state::sealed);
-    if (!counts.used_by_other_threads()) return;
     for (std::size_t more = std::min(regions_.size() / 4, most_sealed_at_once); more != 0; --more) {
         ++next;
-        if (counts.of(next->id).uses == next->uses_at_sweep) next->become(region_state::sealed);
+        if (counts.of(next->id).uses == next->uses_seen) next->become(region_state::sealed);
     }
     counts.flush();
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <utility>
 
 namespace moor {
 
@@ -19,19 +20,40 @@ public:
         return time_.load(std::memory_order_relaxed);
     }
 
-    /// Returns the true time.
-    node_clock::time_point wind() noexcept {
-        const auto now = node_clock::now();
+    void wind(node_clock::time_point now) noexcept {
         // It runs a step ahead, so that few misses write what every hit reads.
-        if (read() <= now || read() > now + 2 * step)
+        if (read() <= now || read() > now + 2 * step) {
             time_.store(now + step, std::memory_order_relaxed);
-        return now;
+        }
     }
 
 private:
     static constexpr std::chrono::microseconds step{100};
 
     shared_time time_{};
+};
+
+/// Dates one process's misses. In a burst of them it seldom looks at the true time, which would
+/// cost a sixth of each.
+class miss_dater {
+public:
+    node_clock::time_point date(miss_clock& clock) noexcept {
+        if (skips_left_ != 0) {
+            --skips_left_;
+            return clock.read();
+        }
+        const auto before = std::exchange(last_look_, node_clock::now());
+        if (last_look_ - before < burst) skips_left_ = skips_in_burst;
+        clock.wind(last_look_);
+        return last_look_;
+    }
+
+private:
+    static constexpr std::chrono::microseconds burst{5};
+    static constexpr unsigned skips_in_burst = 15;
+
+    node_clock::time_point last_look_{};
+    unsigned skips_left_ = 0;
 };
 
 } // namespace moor

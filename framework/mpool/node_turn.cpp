@@ -24,7 +24,7 @@ void answer_neighbour(region_store& store) noexcept {
     if (node == nullptr || !has_request(node->own())) return;
     ledger_entry& own = node->own();
     {
-        const std::lock_guard lock{store};
+        const auto lock = store.visit();
         const std::uint32_t request = own.asked;
         if (request == own.answered) return;
 

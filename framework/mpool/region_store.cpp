@@ -57,15 +57,14 @@ void region_store::attach(pool_state& pool) {
 void region_store::detach(pool_state& pool) noexcept {
     doom(pool, address_range::everything(), pool.doomed);
     pool.doomed.clear_and_dispose([this](cached_region* left) {
-        counts_.locked(left->id).give_back(counts_.of(left->id).holders);
+        const region_use use = counts_.of(left->id);
+        counts_.locked(left->id).give_back(use.holders);
+        left->uses_seen = use.uses;
         unpin(*left);
     });
     std::erase(pools_, &pool);
     std::erase(shared_orders_, &pool.order);
-    if (pools_.empty()) {
-        vacant_.clear();
-        regions_.clear();
-    }
+    if (pools_.empty()) regions_.clear();
 }
 
 void region_store::join_node(const node_file_params& where) {
@@ -84,8 +83,7 @@ void region_store::leave_node() noexcept {
 
 cached_region* region_store::take(pool_state& pool, address_range pages,
                                   access_rights rights) noexcept {
-    cached_region* found = pool.index.find(
-        pages, rights, [](const cached_region& one) { return !one.is(region_state::pinning); });
+    cached_region* found = pool.index.find(pages, rights);
     if (found != nullptr) {
         counts_.locked(found->id).take(clock());
         found->become(region_state::open);
@@ -96,20 +94,18 @@ cached_region* region_store::take(pool_state& pool, address_range pages,
 cached_region& region_store::begin_pin(pool_state& pool, address_range pages, access_rights rights,
                                        bool cacheable) {
     pool.index.reserve_one();
-    if (vacant_.empty()) {
-        counts_.extend(regions_.size() + 1);
-        vacant_.push_front(regions_.emplace_back(static_cast<std::uint32_t>(regions_.size())));
-    }
-    cached_region& made = vacant_.front();
-    vacant_.pop_front();
+    regions_.reserve_one();
+    counts_.extend(regions_.size());
 
+    cached_region& made = regions_.take_vacant();
     made.begin.store(pages.begin, std::memory_order_relaxed);
     made.end.store(pages.end, std::memory_order_relaxed);
-    made.rights.store(rights, std::memory_order_relaxed);
+    made.rights.store(static_cast<std::uint8_t>(rights), std::memory_order_relaxed);
     made.pool.store(&pool, std::memory_order_relaxed);
     made.forks_before = forks_;
+    if (made.uses_seen == 0) made.uses_seen = counts_.of(made.id).uses; // The id may have a past.
     counts_.locked(made.id).take(clock());
-    made.uses_at_pin = made.uses_at_sweep = counts_.of(made.id).uses;
+    made.uses_at_pin = ++made.uses_seen;
     if (cacheable) {
         made.become(region_state::pinning);
         pool.index.insert(made);
@@ -128,7 +124,7 @@ void region_store::finish_pin(cached_region& made) noexcept {
     ++made.pool.load()->misses;
     note_peak();
     if (!made.is(region_state::pinning)) return;
-    made.pool.load()->order.add(made, clock().wind());
+    made.pool.load()->order.add(made, dater_.date(clock()));
     made.become(region_state::open);
 }
 
@@ -148,7 +144,10 @@ void region_store::give_back(cached_region& held) noexcept {
 }
 
 void region_store::unpin_if_unwanted(cached_region& candidate) noexcept {
-    if (!candidate.is(region_state::doomed) || counts_.of(candidate.id).holders != 0) return;
+    if (!candidate.is(region_state::doomed)) return;
+    const region_use use = counts_.of(candidate.id);
+    if (use.holders != 0) return;
+    candidate.uses_seen = use.uses;
     region_list& doomed = candidate.pool.load()->doomed;
     doomed.erase(doomed.iterator_to(candidate));
     unpin(candidate);
@@ -207,7 +206,9 @@ std::size_t region_store::dispose_of(victim_list& victims, std::size_t wanted,
 }
 
 void region_store::doom(pool_state& pool, address_range lost, region_list& condemned) noexcept {
+    pool.churn.note_loss(lost);
     pool.index.erase_overlapping(lost, [&](cached_region& stale) {
+        pool.churn.note_lost_region(stale.pages(), counts_.of(stale.id).uses != stale.uses_at_pin);
         if (!stale.is(region_state::pinning)) pool.order.remove(stale);
         stale.become(region_state::doomed);
         condemned.push_back(stale);
@@ -223,11 +224,11 @@ void region_store::unpin(cached_region& unwanted) noexcept {
     unwanted.pin_.reset();
 
     pool_state& pool = *unwanted.pool;
-    pool.hits += counts_.of(unwanted.id).uses - unwanted.uses_at_pin;
+    pool.hits += unwanted.uses_seen - unwanted.uses_at_pin;
     pool.bytes -= unwanted.pages().size();
     --pool.entries;
     in_regions_ -= unwanted.pages().size();
-    vacant_.push_front(unwanted);
+    regions_.vacate(unwanted);
 }
 
 void region_store::publish() noexcept {

@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <mutex>
 #include <vector>
 
+#include <moor/biased_mutex.hpp>
 #include <moor/caching_pool.hpp>
 
 #include "framework/memory/monitor_set.hpp"
+#include "framework/mpool/churn_record.hpp"
 #include "framework/mpool/eviction_order.hpp"
 #include "framework/mpool/ledger.hpp"
 #include "framework/mpool/region_index.hpp"
@@ -23,6 +24,7 @@ struct pool_state {
     const evictable_by evictors;
     eviction_order order;
     region_list doomed;
+    churn_record churn;
     std::size_t bytes = 0;
     std::size_t entries = 0;
     std::uint64_t hits = 0; ///< Of the regions that are gone.
@@ -40,6 +42,11 @@ public:
     static region_store& process();
 
     void lock() noexcept { mutex_.lock(); }
+    /// Locks for the service thread, which leaves the lock cheap for a program with one thread.
+    [[nodiscard]] std::unique_lock<region_store> visit() noexcept {
+        mutex_.visit();
+        return {*this, std::adopt_lock};
+    }
     void unlock() noexcept {
         publish();
         mutex_.unlock();
@@ -101,9 +108,8 @@ private:
     void leave_node() noexcept;
     void restart_after_fork() noexcept;
 
-    std::mutex mutex_;
-    std::deque<cached_region> regions_;
-    region_list vacant_;
+    biased_mutex mutex_;
+    region_table regions_;
     use_counts counts_;
     std::vector<pool_state*> pools_;
     std::vector<eviction_order*> shared_orders_;
@@ -118,6 +124,7 @@ private:
     std::unique_ptr<ledger> ledger_;
     std::atomic<ledger*> node_{nullptr};
     bool tried_ledger_ = false;
+    miss_dater dater_;
     miss_clock own_clock_;
     static inline constinit std::atomic<miss_clock*> clock_{nullptr};
 };

@@ -9,8 +9,6 @@
 namespace moor {
 namespace {
 
-constexpr std::size_t fewest_tallies = 256;
-
 constinit thread_local bool thread_is_exiting = false;
 
 } // namespace
@@ -71,9 +69,9 @@ region_use use_counts::of(std::uint32_t id) const noexcept {
     return total;
 }
 
-void use_counts::grow(std::vector<tally>& tallies, std::size_t count) {
+void use_counts::grow(large_array<tally>& tallies, std::size_t count) {
     if (count <= tallies.size()) return;
-    std::vector<tally> larger(std::max(std::bit_ceil(count), fewest_tallies));
+    large_array<tally> larger(std::bit_ceil(count));
     for (std::size_t id = 0; id != tallies.size(); ++id) {
         tally::add(larger[id].taken_, tallies[id].taken_);
         tally::add(larger[id].returned_, tallies[id].returned_);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/mpool/large_array.hpp"
 #include "framework/mpool/node_clock.hpp"
 
 namespace moor {
@@ -63,19 +64,19 @@ public:
 private:
     /// Outlives its thread, and passes to a later one.
     struct sheet {
-        std::vector<tally> tallies;
+        large_array<tally> tallies;
         std::atomic<bool> in_use{false};
     };
     class sheet_holder;
 
-    static void grow(std::vector<tally>& tallies, std::size_t count);
+    static void grow(large_array<tally>& tallies, std::size_t count);
     sheet& vacant_sheet();
     void enroll_thread();
 
     [[gnu::tls_model("initial-exec")]] static inline constinit thread_local std::span<tally>
         this_thread;
 
-    std::vector<tally> common_; ///< For threads that have no sheet.
+    large_array<tally> common_; ///< For threads that have no sheet.
     std::vector<std::unique_ptr<sheet>> sheets_;
 };
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <barrier>
 #include <chrono>
-#include <deque>
 #include <fstream>
+#include <limits>
 #include <random>
 #include <string_view>
 #include <thread>
@@ -51,6 +51,7 @@ constexpr std::array workloads{
 struct entrant {
     std::string_view name;
     std::unique_ptr<contestant> (*make)(std::size_t);
+    std::size_t most_regions = std::numeric_limits<std::size_t>::max();
 };
 
 constexpr std::array entrants{
@@ -59,10 +60,11 @@ constexpr std::array entrants{
     entrant{"default", make_moor_by_default},
     entrant{"its call", make_system_call},
     entrant{"UCX", make_ucx},
-    entrant{"Open MPI", make_open_mpi},
+    entrant{"Open MPI", make_open_mpi, 1'000}, // With more, it takes minutes to fill.
 };
 
-constexpr int rounds = 25;
+constexpr std::chrono::milliseconds warm_up_time{60};
+constexpr int rounds = 15;
 constexpr std::chrono::milliseconds round_time{3};
 
 std::int64_t resident_bytes() {
@@ -91,30 +93,34 @@ void bind_to_processor(int nth) {
 class trial {
 public:
     trial(const entrant& who, const workload& work)
-        : work_{work},
+        : name_{who.name},
+          work_{work},
           buffers_{work.timed == action::miss ? 2 * work.regions : work.regions},
           memory_{2 * buffers_ * region_size},
           cache_{who.make(work.timed == action::miss ? work.regions : work.regions + 100)} {
-        // Gaps keep the peers from merging regions. Open MPI fills quickly only from the top down.
-        for (std::size_t left = buffers_; left != 0; --left) {
-            order_.push_back(&memory_.pages()[2 * (left - 1) * region_size]);
+        // Gaps keep the peers from merging regions.
+        for (std::size_t buffer = 0; buffer != buffers_; ++buffer) {
+            order_.push_back(&memory_.pages()[2 * buffer * region_size]);
         }
         const std::int64_t before = resident_bytes();
         cache_->use(order_);
-        cache_->use(std::span{order_}.last(1));
         bytes_per_region = (resident_bytes() - before) / static_cast<std::int64_t>(work.regions);
 
-        while (order_.size() < 4096) order_.push_back(order_[order_.size() - buffers_]);
+        while (order_.size() < 4096 || order_.size() % buffers_ != 0) {
+            order_.push_back(order_[order_.size() - buffers_]);
+        }
         if (work.timed != action::miss) std::ranges::shuffle(order_, std::mt19937{1});
     }
 
     /// Picoseconds per operation.
     std::int64_t round() {
+        warm_up();
         const std::size_t pins_before = cache_->pins;
         const clock::duration time = work_.timed == action::hit_on_two_threads ? run_two() : run();
         const bool misses = work_.timed == action::miss || work_.timed == action::map_use_unmap;
         if (pins_before != 0 && cache_->pins - pins_before != (misses ? count_ : 0)) {
-            throw std::runtime_error{"the cache did not hit or miss as the workload intends"};
+            throw std::runtime_error{fmt::format("{} made {} pins in {} uses", name_,
+                                                 cache_->pins - pins_before, count_)};
         }
         const std::int64_t each = time.count() * 1000 / static_cast<std::int64_t>(count_);
         count_ = std::max<std::size_t>(clock::duration{round_time}.count() * 1000 / each, 1);
@@ -124,6 +130,13 @@ public:
     std::int64_t bytes_per_region = 0;
 
 private:
+    /// The others have had the processor's caches meanwhile.
+    void warm_up() {
+        if (work_.timed != action::hit || work_.regions < 100'000) return;
+        for (const auto end = clock::now() + warm_up_time; clock::now() < end;)
+            next_ = use_from(next_);
+    }
+
     clock::duration run() {
         const auto start = clock::now();
         if (work_.timed == action::hit || work_.timed == action::miss) {
@@ -167,6 +180,7 @@ private:
         return next;
     }
 
+    std::string_view name_;
     workload work_;
     std::size_t buffers_;
     mapping memory_;
@@ -177,24 +191,27 @@ private:
 };
 
 void compare(const workload& work) {
-    std::deque<test::remote<trial>> trials;
-    std::array<std::int64_t, entrants.size()> bytes{};
+    std::vector<std::unique_ptr<test::remote<trial>>> trials;
+    std::vector<std::int64_t> bytes;
     for (const entrant& who : entrants) {
-        trials.emplace_back([&] { return std::make_unique<trial>(who, work); });
-        bytes.at(trials.size() - 1) =
-            trials.back().call([](trial& own, std::int64_t) { return own.bytes_per_region; });
+        if (work.regions > who.most_regions) break;
+        const auto& added = trials.emplace_back(std::make_unique<test::remote<trial>>(
+            [&] { return std::make_unique<trial>(who, work); }));
+        bytes.push_back(added->call([](trial& own, std::int64_t) { return own.bytes_per_region; }));
     }
     std::array<double, entrants.size()> best{};
     best.fill(std::numeric_limits<double>::infinity());
     for (int round = -2; round != rounds; ++round) { // The first two find the length of a round.
-        for (std::size_t who = 0; who != best.size(); ++who) {
+        for (std::size_t who = 0; who != trials.size(); ++who) {
             const auto each =
-                trials[who].call([](trial& own, std::int64_t) { return own.round(); });
+                trials[who]->call([](trial& own, std::int64_t) { return own.round(); });
             if (round >= 0) best[who] = std::min(best[who], static_cast<double>(each) / 1000);
         }
     }
     const auto [reported, hooked, by_default, its_call, ucx, open_mpi] = best;
-    fmt::print("{:<29}{:>10.1f}{:>12.2f}{:>12.2f}\n", work.name, fmt::join(best, ""),
+    const auto columns =
+        fmt::format("{:>10.1f}", fmt::join(std::span{best}.first(trials.size()), ""));
+    fmt::print("{:<29}{:<60}{:>12.2f}{:>12.2f}\n", work.name, columns,
                std::min(ucx, open_mpi) / reported, by_default / its_call);
     if (work.timed == action::hit && work.regions >= 100'000) {
         fmt::print("{:<29}{:>10}\n", "  bytes per region", fmt::join(bytes, ""));

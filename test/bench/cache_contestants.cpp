@@ -96,7 +96,7 @@ public:
                                          .ucm_event_priority = 1000,
                                          .ops = &calls,
                                          .context = this,
-                                         .flags = UCS_RCACHE_FLAG_NO_PFN_CHECK,
+                                         .flags = 0,
                                          .max_regions = no_limit,
                                          .max_size = capacity * region_size,
                                          .max_unreleased = no_limit};

@@ -1,18 +1,16 @@
 #include <thread>
 
+#include <gmock/gmock.h>
+
 #include <moor/mpool_grdma.hpp>
 #include <moor/mpool_rcache.hpp>
 
-#include "test/mpool/fixtures.hpp"
+#include "test/mpool/rig.hpp"
 
 namespace moor::test {
 namespace {
 
 using testing::HasSubstr;
-
-std::string in_pages(std::size_t count) {
-    return std::to_string(count * page);
-}
 
 class Pool : public testing::TestWithParam<std::string> {
 protected:

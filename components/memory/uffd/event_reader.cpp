@@ -1,14 +1,11 @@
 #include "components/memory/uffd/event_reader.hpp"
 
 #include <array>
-#include <cerrno>
 #include <cstring>
 
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -89,13 +86,6 @@ bool event_reader::watch(address_range pages) const noexcept {
     uffdio_register request{
         .range = {pages.begin, pages.size()}, .mode = UFFDIO_REGISTER_MODE_WP, .ioctls = 0};
     return ::ioctl(events_.get(), UFFDIO_REGISTER, &request) == 0;
-}
-
-bool event_reader::event_is_due() const noexcept {
-    // The kernel answers EAGAIN from before the pages go until their event has been read. Otherwise
-    // it refuses the empty range, which takes no lock. test() checks that order.
-    static constexpr uffdio_writeprotect nothing{};
-    return ::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno != EINVAL;
 }
 
 void event_reader::read_events() noexcept {

@@ -1,8 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <cerrno>
 #include <memory>
 #include <thread>
+
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
 
 #include <moor/file_descriptor.hpp>
 #include <moor/memory.hpp>
@@ -23,7 +27,12 @@ public:
     [[nodiscard]] bool watch(address_range pages) const noexcept;
 
     /// Whether pages have gone whose event has not been read yet.
-    [[nodiscard]] bool event_is_due() const noexcept;
+    [[nodiscard]] bool event_is_due() const noexcept {
+        // The kernel answers EAGAIN from before the pages go until their event has been read.
+        // Otherwise it refuses the empty range, which takes no lock. test() checks that order.
+        static constexpr uffdio_writeprotect nothing{};
+        return ::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno != EINVAL;
+    }
 
     /// In a child of fork, whose copy of the descriptor would keep the parent's events coming.
     void abandon() noexcept;

@@ -7,8 +7,6 @@
 #include <memory>
 #include <string>
 
-#include <gmock/gmock.h>
-
 #include <moor/budget.hpp>
 #include <moor/caching_pool.hpp>
 #include <moor/memory.hpp>
@@ -23,6 +21,10 @@ using settings = std::map<std::string, std::string>;
 
 inline const std::size_t page = page_size();
 
+inline std::string in_pages(std::size_t count) {
+    return std::to_string(count * page);
+}
+
 inline address_range range_of(std::span<const std::byte> memory) {
     const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
     return {begin, begin + memory.size()};
@@ -33,7 +35,7 @@ inline std::span<std::byte> pages_of(const mapping& memory, std::size_t first,
     return memory.pages().subspan(first * page, count * page);
 }
 
-/// Pins nothing, but counts, and refuses as an adapter would.
+/// Counts pins, and refuses as an adapter would. Unless `real` is set, it pins nothing.
 class counting_registrar : public registrar {
 public:
     struct record : pinned {
@@ -44,11 +46,13 @@ public:
         address_range pages;
         access_rights rights;
         std::size_t serial; ///< 1 for the first pin, and so on.
+        std::unique_ptr<pinned> real;
     };
 
     int pin(std::span<const std::byte> pages, access_rights rights,
             std::unique_ptr<pinned>& result) noexcept override;
 
+    std::unique_ptr<registrar> real;
     std::function<int(address_range)> refuse; ///< Returns 0 or an errno.
     std::function<void(const record&)> on_unpin;
     std::atomic<std::size_t> attempts{0};
@@ -80,8 +84,5 @@ struct pool_rig {
 
 /// Waits, for long enough even on a loaded machine.
 bool eventually(const std::function<bool()>& condition);
-
-/// Runs `body` in a child of fork. Returns whether it ended in time with its expectations met.
-bool passes_in_child(const std::function<void()>& body);
 
 } // namespace moor::test

@@ -1,10 +1,6 @@
-#include "test/mpool/fixtures.hpp"
+#include "test/mpool/rig.hpp"
 
-#include <cstdio>
 #include <thread>
-
-#include <sys/wait.h>
-#include <unistd.h>
 
 namespace moor::test {
 namespace {
@@ -35,7 +31,11 @@ int counting_registrar::pin(std::span<const std::byte> pages, access_rights righ
                             std::unique_ptr<pinned>& result) noexcept {
     ++attempts;
     if (const int cause = refuse ? refuse(range_of(pages)) : 0) return cause;
-    result = std::make_unique<record>(*this, range_of(pages), rights);
+    std::unique_ptr<pinned> real_pin;
+    if (const int cause = real ? real->pin(pages, rights, real_pin) : 0) return cause;
+    auto made = std::make_unique<record>(*this, range_of(pages), rights);
+    made->real = std::move(real_pin);
+    result = std::move(made);
     return 0;
 }
 
@@ -55,20 +55,6 @@ bool eventually(const std::function<bool()>& condition) {
         std::this_thread::sleep_for(std::chrono::milliseconds{1});
     }
     return true;
-}
-
-bool passes_in_child(const std::function<void()>& body) {
-    std::fflush(stdout);
-    const pid_t child = check_errno(::fork(), "fork");
-    if (child == 0) {
-        ::alarm(60);
-        EXPECT_NO_THROW(body());
-        std::fflush(stdout);
-        ::_exit(testing::Test::HasFailure() ? 1 : 0);
-    }
-    int status = 1;
-    ::waitpid(child, &status, 0);
-    return status == 0;
 }
 
 } // namespace moor::test
