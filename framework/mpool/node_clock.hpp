@@ -33,7 +33,7 @@ private:
     shared_time time_{};
 };
 
-/// Dates one process's misses. In a burst of them it seldom looks at the true time, which would
+/// Dates one process's misses. In a long burst of them it seldom looks at the true time, which would
 /// cost a sixth of each.
 class miss_dater {
 public:
@@ -43,16 +43,19 @@ public:
             return clock.read();
         }
         const auto before = std::exchange(last_look_, node_clock::now());
-        if (last_look_ - before < burst) skips_left_ = skips_in_burst;
+        quick_looks_ = last_look_ - before < quick ? quick_looks_ + 1 : 0;
+        if (quick_looks_ >= long_burst) skips_left_ = skips_in_burst;
         clock.wind(last_look_);
         return last_look_;
     }
 
 private:
-    static constexpr std::chrono::microseconds burst{5};
+    static constexpr std::chrono::microseconds quick{5};
+    static constexpr unsigned long_burst = 256;
     static constexpr unsigned skips_in_burst = 15;
 
     node_clock::time_point last_look_{};
+    unsigned quick_looks_ = 0;
     unsigned skips_left_ = 0;
 };
 

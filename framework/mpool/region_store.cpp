@@ -72,6 +72,7 @@ void region_store::join_node(const node_file_params& where) {
     ledger_ = std::make_unique<ledger>(where);
     node_ = ledger_.get();
     clock_ = &ledger_->clock();
+    dater_ = {};
 }
 
 void region_store::leave_node() noexcept {

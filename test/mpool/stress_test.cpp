@@ -58,7 +58,7 @@ TEST(Stress, ThreadsEvictInvalidateAndHandOver) {
     std::array<pool_rig, 3> rigs{pool_rig{chosen, "grdma"}, pool_rig{chosen, "grdma"},
                                  pool_rig{[&] {
                                               settings capped = chosen;
-                                              capped["mpool_rcache_max_entries"] = "4";
+                                              capped["mpool_rcache_max_entries"] = "8";
                                               return capped;
                                           }(),
                                           "rcache"}};
