@@ -65,7 +65,7 @@ std::optional<memory_budget::reservation> memory_budget::reserve(std::size_t byt
     {
         const std::lock_guard lock{store};
         store.apply_losses();
-        if (!quota_->make_room(bytes, nullptr)) return std::nullopt;
+        if (!quota_->make_room(bytes, nullptr, 0)) return std::nullopt;
         store.reserve(bytes);
         made.bytes_ = bytes;
     }

@@ -54,8 +54,9 @@ public:
         }
         const address_range pages{address & ~page_mask_,
                                   ((address + memory.size() - 1) | page_mask_) + 1};
-        if (asks_monitors_) return acquire_if_caught_up(pages, rights, result);
-        return acquire_without_lock(pages, rights, result);
+        const region_id likeliest = state_.index.likeliest(pages);
+        if (asks_monitors_) return acquire_if_caught_up(pages, rights, result, likeliest);
+        return acquire_without_lock(pages, rights, result, likeliest);
     }
 
     void release(cached_region& held) noexcept {
@@ -72,11 +73,10 @@ public:
 private:
     // Every rare way out is a tail call, so that a plain hit saves no registers.
     [[gnu::always_inline]] status acquire_without_lock(address_range pages, access_rights rights,
-                                                       region*& result) noexcept {
+                                                       region*& result, region_id id) noexcept {
         if (!loss_log::process.settled()) [[unlikely]] {
             return acquire_with_lock(pages, rights, result);
         }
-        const region_id id = state_.index.likeliest(pages);
         if (id == no_region || !region_table::at(id).serves(pages, rights)) [[unlikely]] {
             return search(pages, rights, result);
         }
@@ -108,15 +108,14 @@ private:
     }
 
     [[gnu::noinline]] status acquire_if_caught_up(address_range pages, access_rights rights,
-                                                  region*& result) noexcept {
+                                                  region*& result, region_id id) noexcept {
         // These arrive from memory while the kernel is asked.
-        if (const region_id id = state_.index.likeliest(pages);
-            id != no_region && id < use_counts::mine().size()) {
+        if (id != no_region && id < use_counts::mine().size()) {
             __builtin_prefetch(&region_table::at(id).begin);
             __builtin_prefetch(&use_counts::mine()[id], 1);
         }
         if (monitors_.caught_up() || monitors_.catch_up()) [[likely]] {
-            return acquire_without_lock(pages, rights, result);
+            return acquire_without_lock(pages, rights, result, id);
         }
         std::unique_lock lock{store_};
         store_.apply_losses();
@@ -153,7 +152,8 @@ private:
 
     status miss(std::unique_lock<region_store>& lock, address_range pages, access_rights rights,
                 bool keep, region*& result) noexcept {
-        if (!fit_caps(pages.size()) || !quota_.make_room(pages.size(), &state_)) {
+        if (pages.size() > caps_.bytes ||
+            !quota_.make_room(pages.size(), &state_, past_caps(pages.size()))) {
             return status::out_of_resource;
         }
         const std::size_t entries = state_.entries;
@@ -184,18 +184,17 @@ private:
             store_.cancel_pin(*made);
             return status_of(cause);
         }
-        if (tries > 1) learned_.note_refusal(entries);
+        if (tries > 1 && turn.is_taken()) learned_.note_refusal(entries);
         store_.finish_pin(*made);
         result = made;
         return status::success;
     }
 
-    bool fit_caps(std::size_t bytes) noexcept {
-        if (bytes > caps_.bytes || bytes > excess(quota_.limit(), store_.reserved())) return false;
-        // One region is at least a byte, and one is all that the cap on entries can need.
-        const std::size_t missing = std::max<std::size_t>(excess(state_.bytes, caps_.bytes - bytes),
-                                                          state_.entries >= caps_.entries ? 1 : 0);
-        return missing == 0 || store_.evict_from(state_, missing, if_short::evict_none) != 0;
+    /// The bytes that the pool must lose before it may have one more region.
+    [[nodiscard]] std::size_t past_caps(std::size_t bytes) const noexcept {
+        const std::size_t any_region = 1;
+        return std::max(excess(state_.bytes, caps_.bytes - bytes),
+                        state_.entries >= caps_.entries ? any_region : 0);
     }
 
     monitor_set& monitors_;

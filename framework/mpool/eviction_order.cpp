@@ -78,7 +78,7 @@ void victim_list::gather(std::span<eviction_order* const> orders, const eviction
     };
     // Without a time to go by, any use since the last sweep earns a second chance.
     if (demand.unused_since == any_time) sweep(node_clock::time_point::min());
-    sweep(demand.unused_since);
+    if (bytes < demand.bytes) sweep(demand.unused_since);
 }
 
 } // namespace moor

@@ -65,7 +65,7 @@ struct ledger::layout {
 };
 
 ledger::ledger(const node_file_params& where)
-    : file_{where, {"ledger", 2, sizeof(layout)}}, shared_{&file_.as<layout>()} {
+    : file_{where, {"ledger", 3, sizeof(layout)}}, shared_{&file_.as<layout>()} {
     std::uint64_t name = 0;
     check_errno(::getrandom(&name, sizeof name, 0), "getrandom");
     doorbell_ = file_descriptor{

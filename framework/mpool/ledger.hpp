@@ -47,6 +47,7 @@ struct alignas(64) ledger_entry {
     std::atomic<std::uint64_t> wanted;
     shared_time unused_since;
     shared_time deadline;
+    std::atomic<std::uint32_t> overdue; ///< The last request that was not answered in time.
 };
 
 /// The right to ask for room, and to use what is freed.

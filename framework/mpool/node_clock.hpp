@@ -33,8 +33,8 @@ private:
     shared_time time_{};
 };
 
-/// Dates one process's misses. In a long burst of them it seldom looks at the true time, which would
-/// cost a sixth of each.
+/// Dates one process's misses. In a long burst of them it seldom looks at the true time, which
+/// would cost a sixth of each.
 class miss_dater {
 public:
     node_clock::time_point date(miss_clock& clock) noexcept {

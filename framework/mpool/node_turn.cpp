@@ -17,6 +17,11 @@ bool has_request(const ledger_entry& entry) noexcept {
     return entry.asked != entry.answered;
 }
 
+/// A stopped process stays so until it resumes and answers.
+bool is_silent(const ledger_entry& entry) noexcept {
+    return has_request(entry) && entry.overdue == entry.asked;
+}
+
 } // namespace
 
 void answer_neighbour(region_store& store) noexcept {
@@ -33,7 +38,7 @@ void answer_neighbour(region_store& store) noexcept {
         const std::size_t lost = before - store.in_regions();
         const std::size_t wanted = own.wanted;
         if (lost < wanted && node_clock::now() < own.deadline.load()) {
-            store.evict({wanted - lost, own.unused_since}, nullptr, if_short::evict_them);
+            store.evict_shared({wanted - lost, own.unused_since});
         }
         own.freed = before - store.in_regions();
         store.publish();
@@ -104,6 +109,7 @@ void node_turn::pass_on() noexcept {
 // for nothing warmer than the runner-up's; if it has none, its answer corrects its figure.
 std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
     if (node_ == nullptr) return evict_here({bytes});
+    if (found_nothing_) return 0;
 
     std::bitset<ledger::most_processes> corrected;
     std::bitset<ledger::most_processes> exhausted;
@@ -112,8 +118,7 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
         ledger_entry* coldest = nullptr;
         node_clock::time_point runner_up = any_time;
         for (ledger_entry& entry : node_->entries()) {
-            // A request that is still open ran out of time: that process is stopped.
-            const bool silent = has_request(entry) && &entry != &node_->own();
+            const bool silent = is_silent(entry) && &entry != &node_->own();
             if (entry.evictable == 0 || silent || exhausted[node_->number_of(entry)]) continue;
             ledger_entry* warmer = &entry;
             if (coldest == nullptr || entry.coldest.load() < coldest->coldest.load()) {
@@ -137,6 +142,7 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
             --selective_left;
         }
     }
+    found_nothing_ = freed == 0;
     return freed;
 }
 
@@ -147,12 +153,15 @@ std::size_t node_turn::ask(ledger_entry& neighbour, const eviction_demand& deman
     neighbour.unused_since = demand.unused_since;
     neighbour.deadline = deadline;
     const std::uint32_t request = ++neighbour.asked;
-    if (!node_->ring(neighbour)) return 0;
+    const bool rung = node_->ring(neighbour);
 
     const std::size_t before = neighbour.pinned;
     for (std::uint32_t seen = neighbour.answered; seen != request; seen = neighbour.answered) {
-        if (node_clock::now() > deadline) return 0;
-        if (!node_->is_alive(neighbour)) return before;
+        const bool alive = node_->is_alive(neighbour);
+        if (!alive || !rung || node_clock::now() > deadline) {
+            neighbour.overdue = request;
+            return alive ? 0 : before;
+        }
         neighbour.answered.sleep_while(seen, nap);
     }
     return neighbour.freed;
@@ -160,7 +169,7 @@ std::size_t node_turn::ask(ledger_entry& neighbour, const eviction_demand& deman
 
 std::size_t node_turn::evict_here(const eviction_demand& demand) noexcept {
     const std::lock_guard lock{store_};
-    return store_.evict(demand, nullptr, if_short::evict_them);
+    return store_.evict_shared(demand);
 }
 
 } // namespace moor

@@ -37,6 +37,7 @@ public:
 
     /// Returns whether it has only now become this attempt's turn: things may have changed.
     bool take() noexcept;
+    [[nodiscard]] bool is_taken() const noexcept { return taken_; }
 
     /// Evicts the coldest idle regions on the node, this process's among them, until `bytes` are
     /// freed or none is left. Returns the bytes freed.
@@ -55,6 +56,7 @@ private:
     std::size_t bytes_;
     std::chrono::milliseconds patience_;
     bool taken_ = false;
+    bool found_nothing_ = false;
 };
 
 } // namespace moor

@@ -57,16 +57,19 @@ std::size_t pin_quota::ram_share() noexcept {
 }
 
 std::size_t pin_quota::limit() noexcept {
-    system(); // Raises the soft limit, for an explicit budget too.
+    if (!system_) system(); // Raises the soft limit, for an explicit budget too.
     const std::optional<std::size_t>& setting = params_.memory_budget.bytes;
     return std::min(node_limit_, setting ? *setting : std::min(memlock_room(), ram_share()));
 }
 
 std::string pin_quota::explain_shortage(std::size_t needed) {
-    const std::string shortage = fmt::format(
-        "moor needs {} of pinned memory{}", format_size(needed),
-        store_.reserved() == 0 ? "" : " besides the " + format_size(store_.reserved()) + " it has");
-    const std::size_t total = store_.reserved() + std::min(needed, ~store_.reserved());
+    // If the reservations alone leave room, regions that could not be evicted are in the way.
+    const std::size_t kept =
+        needed > excess(limit(), store_.reserved()) ? store_.reserved() : store_.pinned();
+    const std::string shortage =
+        fmt::format("moor needs {} of pinned memory{}", format_size(needed),
+                    kept == 0 ? "" : " besides the " + format_size(kept) + " it has");
+    const std::size_t total = kept + std::min(needed, ~kept);
     const std::optional<std::size_t>& setting = params_.memory_budget.bytes;
 
     if (setting && total > *setting) {
@@ -115,12 +118,13 @@ void pin_quota::join_node() noexcept {
     }
 }
 
-bool pin_quota::make_room(std::size_t bytes, pool_state* asking) noexcept {
+bool pin_quota::make_room(std::size_t bytes, pool_state* asking,
+                          std::size_t past_its_caps) noexcept {
     const std::size_t most = limit();
     if (bytes > excess(most, store_.reserved())) return false;
-    join_node();
+    if (!store_.has_tried_node()) join_node();
     const std::size_t missing = excess(store_.pinned(), most - bytes);
-    return missing == 0 || store_.evict({missing}, asking, if_short::evict_none) != 0;
+    return (missing == 0 && past_its_caps == 0) || store_.make_room(missing, asking, past_its_caps);
 }
 
 bool pin_quota::fit_node(node_turn& turn, pool_state* asking) noexcept {
@@ -143,8 +147,7 @@ std::size_t pin_quota::evict_anywhere(node_turn& turn, std::size_t bytes,
     turn.take();
     if (asking != nullptr && asking->evictors == evictable_by::owner) {
         const std::lock_guard lock{store_};
-        if (const std::size_t freed = store_.evict_from(*asking, bytes, if_short::evict_them))
-            return freed;
+        if (const std::size_t freed = store_.evict_from(*asking, bytes)) return freed;
     }
     return turn.evict_coldest(bytes);
 }
@@ -173,14 +176,17 @@ bool pin_quota::relieve(node_turn& turn, const refusal& refused, pool_state* ask
         store_.apply_losses();
         if (store_.in_regions() < before) return true;
         if (const std::size_t missing = past_own_limit(refused, asking)) {
-            return store_.evict({missing}, asking, if_short::evict_none) != 0;
+            return store_.make_room(missing, asking);
         }
         join_node();
     }
     const auto doublings = static_cast<unsigned>(excess(refused.earlier, patient_refusals));
     const std::size_t bytes = std::max(refused.bytes, page_size());
     const std::size_t most = size_limit::unlimited / 2;
-    return evict_anywhere(turn, bytes > most >> doublings ? most : bytes << doublings, asking) != 0;
+    const bool others_had_a_turn = turn.take(); // They may have left room.
+    return evict_anywhere(turn, bytes > most >> doublings ? most : bytes << doublings, asking) !=
+               0 ||
+           others_had_a_turn;
 }
 
 } // namespace moor

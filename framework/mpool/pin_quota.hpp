@@ -41,7 +41,8 @@ public:
     /// Enters the ledger if it can, and otherwise leaves the process to work alone.
     void join_node() noexcept;
     /// Evicts until `bytes` more fit the process's budget. Evicts nothing if they cannot.
-    bool make_room(std::size_t bytes, pool_state* asking) noexcept;
+    /// The pool that asks must also lose `past_its_caps` bytes.
+    bool make_room(std::size_t bytes, pool_state* asking, std::size_t past_its_caps) noexcept;
 
     // Call the rest with the store unlocked.
     /// Begins an attempt to pin `counted` bytes, which the store counts already.

@@ -171,39 +171,49 @@ void region_store::apply_losses() noexcept {
     }
 }
 
-std::size_t region_store::evict(const eviction_demand& demand, pool_state* asking,
-                                if_short policy) noexcept {
+bool region_store::make_room(std::size_t bytes, pool_state* asking,
+                             std::size_t of_its_own) noexcept {
     victim_list victims;
-    if (asking != nullptr && asking->evictors == evictable_by::owner) {
-        victims.gather(std::array{&asking->order}, demand, counts_);
+    if (asking != nullptr) {
+        const bool is_private = asking->evictors == evictable_by::owner;
+        const std::size_t own = is_private ? std::max(bytes, of_its_own) : of_its_own;
+        if (own != 0) victims.gather(std::array{&asking->order}, {own}, counts_);
     }
-    victims.gather(shared_orders_, demand, counts_);
-    return dispose_of(victims, demand.bytes, policy);
-}
-
-std::size_t region_store::evict_from(pool_state& pool, std::size_t bytes,
-                                     if_short policy) noexcept {
-    victim_list victims;
-    victims.gather(std::array{&pool.order}, {bytes}, counts_);
-    return dispose_of(victims, bytes, policy);
-}
-
-std::size_t region_store::dispose_of(victim_list& victims, std::size_t wanted,
-                                     if_short policy) noexcept {
-    const bool futile = victims.bytes < wanted && policy == if_short::evict_none;
-    while (!victims.regions.empty()) {
-        cached_region& victim = victims.regions.back();
-        victims.regions.pop_back();
-        pool_state& pool = *victim.pool;
-        if (futile) {
-            pool.order.spare(victim);
-        } else {
-            ++pool.evictions;
-            pool.index.erase(victim);
-            unpin(victim);
+    if (victims.bytes >= of_its_own) {
+        victims.gather(shared_orders_, {bytes}, counts_);
+        if (victims.bytes >= bytes) {
+            evict(victims);
+            return true;
         }
     }
-    return futile ? 0 : victims.bytes;
+    while (!victims.regions.empty()) {
+        cached_region& spared = victims.regions.back();
+        victims.regions.pop_back();
+        spared.pool.load()->order.spare(spared);
+    }
+    return false;
+}
+
+std::size_t region_store::evict_shared(const eviction_demand& demand) noexcept {
+    victim_list victims;
+    victims.gather(shared_orders_, demand, counts_);
+    return evict(victims);
+}
+
+std::size_t region_store::evict_from(pool_state& pool, std::size_t bytes) noexcept {
+    victim_list victims;
+    victims.gather(std::array{&pool.order}, {bytes}, counts_);
+    return evict(victims);
+}
+
+std::size_t region_store::evict(victim_list& victims) noexcept {
+    victims.regions.clear_and_dispose([this](cached_region* victim) {
+        pool_state& pool = *victim->pool;
+        ++pool.evictions;
+        pool.index.erase(*victim);
+        unpin(*victim);
+    });
+    return victims.bytes;
 }
 
 void region_store::doom(pool_state& pool, address_range lost, region_list& condemned) noexcept {

@@ -32,9 +32,6 @@ struct pool_state {
     std::uint64_t evictions = 0;
 };
 
-/// What to do when the idle regions are fewer than an eviction wants.
-enum class if_short { evict_them, evict_none };
-
 /// Everything that moor has pinned in this process, whatever the context: the kernel's limit is
 /// the process's too. Every call is made with the store locked.
 class region_store {
@@ -94,15 +91,17 @@ public:
     /// Drops the regions whose pages were reported lost.
     void apply_losses() noexcept;
 
-    /// Evicts from the pool that asks, if it is private, and then from all that are shared.
-    /// Returns the bytes freed.
-    std::size_t evict(const eviction_demand& demand, pool_state* asking, if_short policy) noexcept;
-    std::size_t evict_from(pool_state& pool, std::size_t bytes, if_short policy) noexcept;
+    /// Frees `bytes`, at least `of_its_own` of them in the pool that asks, or else evicts nothing
+    /// and returns false. A private pool gives first, and then all that are shared.
+    bool make_room(std::size_t bytes, pool_state* asking, std::size_t of_its_own = 0) noexcept;
+    // These evict what they can, and return the bytes freed.
+    std::size_t evict_shared(const eviction_demand& demand) noexcept;
+    std::size_t evict_from(pool_state& pool, std::size_t bytes) noexcept;
 
 private:
     region_store();
 
-    std::size_t dispose_of(victim_list& victims, std::size_t wanted, if_short policy) noexcept;
+    std::size_t evict(victim_list& victims) noexcept;
     void doom(pool_state& pool, address_range lost, region_list& condemned) noexcept;
     void unpin(cached_region& unwanted) noexcept;
     void leave_node() noexcept;

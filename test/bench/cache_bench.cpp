@@ -17,6 +17,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 
+#include <moor/param.hpp>
 #include <moor/topology.hpp>
 
 #include "test/bench/cache_contestants.hpp"
@@ -33,16 +34,19 @@ struct workload {
     std::string_view name;
     action timed;
     std::size_t regions;
+    std::size_t length = page_size();
 };
 
-constexpr std::array workloads{
+const std::array workloads{
     workload{"hit, 1 region", action::hit, 1},
     workload{"hit, 1,000 regions", action::hit, 1'000},
     workload{"hit, 100,000 regions", action::hit, 100'000},
+    workload{"hit, 100,000 of 64 KiB", action::hit, 100'000, 64_KiB},
     workload{"hit, 1,000,000 regions", action::hit, 1'000'000},
     workload{"hit, two threads", action::hit_on_two_threads, 1},
     workload{"miss and evict, 16 regions", action::miss, 16},
     workload{"miss and evict, 1,000", action::miss, 1'000},
+    workload{"miss and evict, 16 of 64 KiB", action::miss, 16, 64_KiB},
     workload{"miss and evict, 1,000,000", action::miss, 1'000'000},
     workload{"map, acquire, release, unmap", action::map_use_unmap, 1},
     workload{"map and unmap unrelated", action::unrelated_unmap, 1},
@@ -96,14 +100,14 @@ public:
         : name_{who.name},
           work_{work},
           buffers_{work.timed == action::miss ? 2 * work.regions : work.regions},
-          memory_{2 * buffers_ * region_size},
-          cache_{who.make(work.timed == action::miss ? work.regions : work.regions + 100)} {
+          memory_{buffers_ * (work.length + page_size())},
+          cache_{who.make(work.length * (work.regions + (work.timed == action::miss ? 0 : 100)))} {
         // Gaps keep the peers from merging regions.
         for (std::size_t buffer = 0; buffer != buffers_; ++buffer) {
-            order_.push_back(&memory_.pages()[2 * buffer * region_size]);
+            order_.push_back(&memory_.pages()[buffer * (work.length + page_size())]);
         }
         const std::int64_t before = resident_bytes();
-        cache_->use(order_);
+        cache_->use(order_, work.length);
         bytes_per_region = (resident_bytes() - before) / static_cast<std::int64_t>(work.regions);
 
         while (order_.size() < 4096 || order_.size() % buffers_ != 0) {
@@ -143,10 +147,10 @@ private:
             next_ = use_from(next_);
         } else {
             for (std::size_t left = count_; left != 0; --left) {
-                const mapping fresh{region_size};
+                const mapping fresh{work_.length};
                 std::byte* const address = fresh.pages().data();
                 *address = std::byte{1};
-                if (work_.timed == action::map_use_unmap) cache_->use({&address, 1});
+                if (work_.timed == action::map_use_unmap) cache_->use({&address, 1}, work_.length);
             }
         }
         return clock::now() - start;
@@ -173,7 +177,7 @@ private:
     std::size_t use_from(std::size_t next) {
         for (std::size_t left = count_; left != 0;) {
             const std::size_t batch = std::min(left, order_.size() - next);
-            cache_->use(std::span{order_}.subspan(next, batch));
+            cache_->use(std::span{order_}.subspan(next, batch), work_.length);
             next = (next + batch) % order_.size();
             left -= batch;
         }
@@ -213,7 +217,7 @@ void compare(const workload& work) {
         fmt::format("{:>10.1f}", fmt::join(std::span{best}.first(trials.size()), ""));
     fmt::print("{:<29}{:<60}{:>12.2f}{:>12.2f}\n", work.name, columns,
                std::min(ucx, open_mpi) / reported, by_default / its_call);
-    if (work.timed == action::hit && work.regions >= 100'000) {
+    if (work.timed == action::hit && work.regions >= 100'000 && work.length == page_size()) {
         fmt::print("{:<29}{:>10}\n", "  bytes per region", fmt::join(bytes, ""));
     }
 }

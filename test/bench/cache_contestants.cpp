@@ -13,6 +13,7 @@
 
 #include <moor/file_descriptor.hpp>
 #include <moor/moor.h>
+#include <moor/topology.hpp>
 
 #include "contrib/ompi/opal.hpp"
 
@@ -37,7 +38,7 @@ void require(bool success, const char* what) {
 class moor_cache final : public contestant {
 public:
     moor_cache(std::size_t capacity, bool host_reports, const std::string& monitors) {
-        const std::string budget = "memory_budget=" + std::to_string(capacity * region_size);
+        const std::string budget = "memory_budget=" + std::to_string(capacity);
         const std::string memory = "memory=" + monitors;
         const std::array<const char*, 4> params{budget.c_str(), memory.c_str(),
                                                 host_reports ? "memory_host_reports=1" : nullptr};
@@ -53,10 +54,10 @@ public:
         require(moor_mpool_create(context_, "grdma", &registrar, &pool_) == 0, "moor_mpool_create");
     }
 
-    void use(std::span<std::byte* const> addresses) override {
+    void use(std::span<std::byte* const> addresses, std::size_t length) override {
         for (std::byte* address : addresses) {
             moor_region* region = nullptr;
-            require(moor_mpool_acquire(pool_, address, region_size, MOOR_ACCESS_ALL, &region) == 0,
+            require(moor_mpool_acquire(pool_, address, length, MOOR_ACCESS_ALL, &region) == 0,
                     "moor_mpool_acquire");
             moor_mpool_release(pool_, region);
         }
@@ -90,24 +91,24 @@ public:
             [](void*, ucs_rcache_t*, ucs_rcache_region_t*, char* text, size_t) { *text = '\0'; }};
         constexpr auto no_limit = std::numeric_limits<std::size_t>::max();
         const ucs_rcache_params_t params{.region_struct_size = sizeof(ucs_rcache_region_t),
-                                         .alignment = region_size,
-                                         .max_alignment = region_size,
+                                         .alignment = page_size(),
+                                         .max_alignment = page_size(),
                                          .ucm_events = UCM_EVENT_VM_UNMAPPED,
                                          .ucm_event_priority = 1000,
                                          .ops = &calls,
                                          .context = this,
                                          .flags = 0,
                                          .max_regions = no_limit,
-                                         .max_size = capacity * region_size,
+                                         .max_size = capacity,
                                          .max_unreleased = no_limit};
         require(ucs_rcache_create(&params, "bench", nullptr, &cache_) == UCS_OK,
                 "ucs_rcache_create");
     }
 
-    void use(std::span<std::byte* const> addresses) override {
+    void use(std::span<std::byte* const> addresses, std::size_t length) override {
         for (std::byte* address : addresses) {
             ucs_rcache_region_t* region = nullptr;
-            require(ucs_rcache_get(cache_, address, region_size, PROT_READ | PROT_WRITE, nullptr,
+            require(ucs_rcache_get(cache_, address, length, PROT_READ | PROT_WRITE, nullptr,
                                    &region) == UCS_OK,
                     "ucs_rcache_get");
             ucs_rcache_region_put(cache_, region);
@@ -129,25 +130,26 @@ public:
         std::string name = "bench";
         mca_rcache_base_resources_t resources{
             name.data(), this, sizeof(mca_rcache_base_registration_t),
-            [](void* user, void*, size_t, mca_rcache_base_registration_t*) -> int {
+            [](void* user, void*, size_t length, mca_rcache_base_registration_t*) -> int {
                 auto& self = *static_cast<open_mpi_cache*>(user);
-                if (self.room_ == 0) return OPAL_ERR_OUT_OF_RESOURCE;
-                --self.room_;
+                if (self.room_ < length) return OPAL_ERR_OUT_OF_RESOURCE;
+                self.room_ -= length;
                 ++self.pins;
                 return OPAL_SUCCESS;
             },
-            [](void* user, mca_rcache_base_registration_t*) -> int {
-                ++static_cast<open_mpi_cache*>(user)->room_;
+            [](void* user, mca_rcache_base_registration_t* gone) -> int {
+                static_cast<open_mpi_cache*>(user)->room_ +=
+                    static_cast<std::size_t>(gone->bound - gone->base) + 1;
                 return OPAL_SUCCESS;
             }};
         cache_ = mca_rcache_base_module_create("grdma", nullptr, &resources);
         require(cache_ != nullptr, "mca_rcache_base_module_create");
     }
 
-    void use(std::span<std::byte* const> addresses) override {
+    void use(std::span<std::byte* const> addresses, std::size_t length) override {
         for (std::byte* address : addresses) {
             mca_rcache_base_registration_t* region = nullptr;
-            require(cache_->rcache_register(cache_, address, region_size, 0, MCA_RCACHE_ACCESS_ANY,
+            require(cache_->rcache_register(cache_, address, length, 0, MCA_RCACHE_ACCESS_ANY,
                                             &region) == OPAL_SUCCESS,
                     "rcache_register");
             cache_->rcache_deregister(cache_, region);
@@ -168,7 +170,7 @@ public:
         std::thread{::pause}.detach();
     }
 
-    void use(std::span<std::byte* const> addresses) override {
+    void use(std::span<std::byte* const> addresses, std::size_t /*length*/) override {
         const uffdio_writeprotect nothing{};
         for (std::size_t left = addresses.size(); left != 0; --left) {
             ::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing);

@@ -8,19 +8,17 @@
 
 namespace moor::bench {
 
-inline constexpr std::size_t region_size = 4096;
-
 class contestant {
 public:
     virtual ~contestant() = default;
 
     /// Acquires and releases a region at each address.
-    virtual void use(std::span<std::byte* const> addresses) = 0;
+    virtual void use(std::span<std::byte* const> addresses, std::size_t length) = 0;
 
     std::size_t pins = 0; ///< Shows that hits were hits and misses were misses.
 };
 
-/// Each takes the most regions that it may keep.
+/// Each takes the most bytes that it may keep.
 std::unique_ptr<contestant> make_moor_with_host_reports(std::size_t capacity);
 std::unique_ptr<contestant> make_moor_with_hooks_alone(std::size_t capacity);
 std::unique_ptr<contestant> make_moor_by_default(std::size_t capacity);

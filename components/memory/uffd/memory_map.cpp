@@ -48,7 +48,7 @@ memory_map::memory_map()
     : file_{check_errno(::open(maps_path, O_RDONLY | O_CLOEXEC), "cannot open /proc/self/maps")} {}
 
 std::optional<mapped_area> memory_map::area_at(std::uintptr_t address) {
-    return can_query_ ? query(address) : scan(address);
+    return can_query_ ? query(address) : scan_or_recall(address);
 }
 
 std::optional<mapped_area> memory_map::query(std::uintptr_t address) {
@@ -61,6 +61,19 @@ std::optional<mapped_area> memory_map::query(std::uintptr_t address) {
     const bool is_private = (found.flags & shared_flag) == 0;
     if (is_private && found.page_size > page_size()) return scan(address); // For its name.
     return mapped_area{{found.begin, found.end}, is_private && found.inode == 0};
+}
+
+/// A scan costs more than a pin, and what cannot be cached is asked about on each use.
+std::optional<mapped_area> memory_map::scan_or_recall(std::uintptr_t address) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < refused_until_ && last_refused_.pages.covers({address, address + 1}))
+        return last_refused_;
+    const std::optional<mapped_area> found = scan(address);
+    if (found && !found->private_anonymous) {
+        last_refused_ = *found;
+        refused_until_ = now + 20 * (std::chrono::steady_clock::now() - now);
+    }
+    return found;
 }
 
 std::optional<mapped_area> memory_map::scan(std::uintptr_t address) {

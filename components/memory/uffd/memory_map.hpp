@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -20,14 +21,18 @@ class memory_map {
 public:
     memory_map();
 
+    /// May wrongly deny for a moment that an area is private and anonymous, but never claims it.
     std::optional<mapped_area> area_at(std::uintptr_t address);
 
 private:
     [[nodiscard]] std::optional<mapped_area> query(std::uintptr_t address);
+    [[nodiscard]] std::optional<mapped_area> scan_or_recall(std::uintptr_t address);
     [[nodiscard]] static std::optional<mapped_area> scan(std::uintptr_t address);
 
     file_descriptor file_;
     bool can_query_ = true;
+    mapped_area last_refused_;
+    std::chrono::steady_clock::time_point refused_until_;
 };
 
 } // namespace moor::uffd
