@@ -9,6 +9,7 @@
 #include <chrono>
 #include <fstream>
 #include <limits>
+#include <numeric>
 #include <random>
 #include <string_view>
 #include <thread>
@@ -205,8 +206,12 @@ void compare(const workload& work) {
     }
     std::array<double, entrants.size()> best{};
     best.fill(std::numeric_limits<double>::infinity());
+    std::vector<std::size_t> turns(trials.size());
+    std::iota(turns.begin(), turns.end(), 0);
+    std::mt19937 random{1};
     for (int round = -2; round != rounds; ++round) { // The first two find the length of a round.
-        for (std::size_t who = 0; who != trials.size(); ++who) {
+        std::ranges::shuffle(turns, random); // Each inherits the processor's caches from the last.
+        for (const std::size_t who : turns) {
             const auto each =
                 trials[who]->call([](trial& own, std::int64_t) { return own.round(); });
             if (round >= 0) best[who] = std::min(best[who], static_cast<double>(each) / 1000);
