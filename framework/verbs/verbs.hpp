@@ -37,8 +37,8 @@ MOOR_EXPORT ibv_port_attr query_port(ibv_context& device, std::uint8_t number);
 /// The partition that moor's queue pairs join.
 MOOR_EXPORT std::uint16_t first_pkey(const local_port& port);
 
-/// How often a packet is sent again before its connection fails. This is the most possible.
-inline constexpr std::uint8_t transport_retries = 7;
+/// How often a packet is sent again before its connection fails. Soft-RoCE takes 7 for no limit.
+inline constexpr std::uint8_t transport_retries = 6;
 /// Stands for no limit: a peer may take as long as it likes to receive.
 inline constexpr std::uint8_t receiver_retries = 7;
 

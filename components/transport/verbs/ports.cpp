@@ -113,7 +113,7 @@ void port_params::bind(binder& bind) {
     bind("gid_index", gid_index, "The GID to use on each port; -1 chooses by type and address",
          {.level = 4, .min = -1, .max = UINT8_MAX});
     bind("ack_timeout", ack_timeout,
-         "How long a packet waits to be acknowledged; eight times this ends the connection",
+         "How long a packet waits to be acknowledged; seven times this ends the connection",
          {.level = 5, .min = 1, .max = 3'600'000});
 }
 

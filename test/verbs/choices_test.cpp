@@ -1,0 +1,158 @@
+// What is decided without a device: sizes, ports, GIDs and routes.
+#include <bit>
+
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+
+#include <moor/routes.hpp>
+
+#include "components/transport/verbs/ports.hpp"
+#include "components/transport/verbs/sizing.hpp"
+
+namespace moor::verbs {
+namespace {
+
+using namespace testing;
+using namespace std::chrono_literals;
+
+ip_address ip(const char* text) {
+    ip_address address{};
+    EXPECT_EQ(::inet_pton(AF_INET6, text, address.data()), 1);
+    return address;
+}
+
+TEST(Sizing, EveryPlanFitsAndCannotOverrun) {
+    for (std::size_t budget = 256_KiB; budget < 4096_MiB; budget += budget / 3) {
+        for (const std::size_t peers : {0U, 1U, 3U, 15U, 100U, 4095U, 1'000'000U}) {
+            for (const bool strict : {false, true}) {
+                SCOPED_TRACE(PrintToString(std::tuple{budget, peers, strict}));
+                const queue_plan plan = plan_queues({budget, peers, strict});
+                EXPECT_LE(plan.fixed_bytes(), std::min(budget / 3, 1_MiB - 1));
+                EXPECT_GE(plan.queue_pairs, 2);
+                EXPECT_GE(plan.buffer_size, 512);
+                EXPECT_GE(plan.send_buffers, 8);
+                EXPECT_GE(plan.completions, plan.receive_buffers + plan.send_depth);
+                EXPECT_GE(plan.credits, fewest_credits);
+                EXPECT_LT(plan.credits + control_messages, plan.receive_buffers);
+            }
+        }
+    }
+}
+
+TEST(Sizing, IwarpHasBuffersForEveryCreditOfSixteenRanksIn2MiB) {
+    const queue_plan plan = plan_queues({2_MiB, 15, true});
+    EXPECT_LE(15 * (plan.credits + control_messages), plan.receive_buffers);
+}
+
+TEST(Sizing, AChosenCompletionQueueLeavesHalfToSends) {
+    for (const std::uint32_t entries : {smallest_completion_queue, 100U, 1500U}) {
+        const queue_plan plan = plan_queues({.budget = 64_MiB, .completions = entries});
+        EXPECT_EQ(plan.completions, entries);
+        EXPECT_LE(plan.receive_buffers, entries / 2);
+    }
+}
+
+TEST(PortLists, NameAdaptersOrPorts) {
+    port_params wanted;
+    EXPECT_TRUE(is_allowed(wanted, "mlx5_0", 1));
+    wanted.if_include.names = {"mlx5_1", "mlx4_0:2"};
+    wanted.if_exclude.names = {"mlx5_1:2"};
+    EXPECT_TRUE(is_allowed(wanted, "mlx5_1", 1));
+    EXPECT_TRUE(is_allowed(wanted, "mlx4_0", 2));
+    EXPECT_FALSE(is_allowed(wanted, "mlx5_1", 2));
+    EXPECT_FALSE(is_allowed(wanted, "mlx5_10", 1));
+    EXPECT_FALSE(is_allowed(wanted, "mlx4_0", 1));
+}
+
+TEST(Gid, IsChosenByTypeAndAddressWhereverItIs) {
+    const auto entry = [](std::uint32_t index, ibv_gid_type type, const char* address,
+                          std::uint32_t port = 1) {
+        return ibv_gid_entry{std::bit_cast<ibv_gid>(ip(address)), index, port, type, 2};
+    };
+    const std::vector table{entry(0, IBV_GID_TYPE_ROCE_V1, "fe80::1"),
+                            entry(1, IBV_GID_TYPE_ROCE_V2, "fe80::1"),
+                            entry(3, IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.1"),
+                            entry(6, IBV_GID_TYPE_ROCE_V1, "::ffff:192.0.2.7"),
+                            entry(7, IBV_GID_TYPE_ROCE_V2, "2001:db8::7"),
+                            entry(11, IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.7"),
+                            entry(2, IBV_GID_TYPE_ROCE_V2, "::ffff:192.0.2.7", 2)};
+    const auto choice = [&](std::vector<ip_address> ours) {
+        ours.push_back(ip("fe80::1"));
+        return best_gid(table, 1, ours)->gid_index;
+    };
+    EXPECT_EQ(choice({ip("2001:db8::7"), ip("::ffff:192.0.2.7")}), 11);
+    EXPECT_EQ(choice({ip("2001:db8::7")}), 7);
+    EXPECT_EQ(choice({}), 1);
+    EXPECT_EQ(best_gid(table, 3, {}), nullptr);
+}
+
+struct blind_manager final : cpc {
+    [[nodiscard]] bytes address() const override { return {}; }
+    [[nodiscard]] bool proves_path() const noexcept override { return false; }
+    std::unique_ptr<cpc_link> connect(const port_address& /*unused*/, byte_view /*unused*/,
+                                      const connection_request& /*unused*/, ibv_qp& /*unused*/,
+                                      link_events& /*unused*/) override {
+        return nullptr;
+    }
+};
+
+class Routes : public Test {
+protected:
+    /// Each listener's address is its manager's initial.
+    port_card card(const char* gid, const std::vector<std::string>& managers,
+                   port_kind kind = port_kind::roce) {
+        port_card made{{.gid = ip(gid), .kind = kind}, {}};
+        for (const std::string& name : managers) {
+            made.listeners.push_back({name, {static_cast<std::byte>(name[0])}, &manager_});
+        }
+        return made;
+    }
+
+    /// Such as "i7 o7": each route's manager, and the last digit of its remote address.
+    static std::string summary(const std::vector<route>& routes) {
+        std::string text;
+        for (const route& each : routes) {
+            text += (text.empty() ? "" : " ") +
+                    std::string{static_cast<char>(each.listener.at(0))} +
+                    std::to_string(each.remote.gid.back());
+        }
+        return text;
+    }
+
+private:
+    blind_manager manager_;
+};
+
+TEST_F(Routes, FollowTheLowerRanksOrderOnBothSides) {
+    const std::vector low{card("::ffff:192.0.2.1", {"rdmacm", "ibcm", "oob"})};
+    const std::vector high{card("::ffff:192.0.2.2", {"oob", "rdmacm"})};
+    EXPECT_EQ(summary(plan_routes(low, read_cards(write_cards(high)), true, 30s)), "r2 o2");
+    EXPECT_EQ(summary(plan_routes(high, read_cards(write_cards(low)), false, 30s)), "r1 o1");
+}
+
+TEST_F(Routes, GiveEachPairOfPortsAShortLookFirstAndPreferOneNetwork) {
+    const std::vector ours{card("::ffff:192.0.2.1", {"ibcm", "oob"})};
+    const std::vector theirs{card("::ffff:198.51.100.7", {"ibcm", "oob"}),
+                             card("fe80::9", {"ibcm"}, port_kind::infiniband),
+                             card("::ffff:192.0.2.8", {"ibcm", "oob"})};
+    const std::vector<route> routes = plan_routes(ours, theirs, true, 30s);
+    EXPECT_EQ(summary(routes), "i8 i7 i8 o8 i7 o7");
+    EXPECT_EQ(routes[1].deadline, 2s);
+    EXPECT_EQ(routes[2].deadline, 30s);
+    EXPECT_THAT(routes, Each(Field(&route::needs_probe, true)));
+}
+
+TEST_F(Routes, AreExplainedWhenThereAreNone) {
+    const std::vector ours{card("::ffff:192.0.2.1", {"ibcm"})};
+    const std::vector theirs{card("::ffff:192.0.2.2", {"oob", "rdmacm"})};
+    EXPECT_THAT(
+        [&] { plan_routes(ours, theirs, true, 30s); },
+        ThrowsMessage<error>(ContainsRegex("192.0.2.1 with ibcm.*192.0.2.2 with oob,rdmacm")));
+
+    bytes cut = write_cards(theirs);
+    cut.pop_back();
+    EXPECT_THROW(read_cards(cut), error);
+}
+
+} // namespace
+} // namespace moor::verbs
