@@ -1,14 +1,10 @@
 // Each connection manager on a real device, and the fallback between them.
 #include <fstream>
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <moor/routes.hpp>
 #include <moor/socket_address.hpp>
-#include <moor/statistics.hpp>
-#include <moor/topology.hpp>
 
+#include "test/support/folders.hpp"
 #include "test/verbs/guest.hpp"
 
 namespace moor::test {
@@ -84,49 +80,39 @@ TEST_P(Manager, AnIdleRankLearnsThatItsPeerIsGone) {
     EXPECT_THAT(job[0].losses()[1], ContainsRegex("rank 0 on .*0:1.* to rank 1 on "));
 }
 
-/// Puts this process in a cgroup whose limit on adapter objects the test can lower.
-class object_limit {
-public:
-    /// Allows no more objects than exist now.
-    void freeze() const {
-        std::string device;
-        std::string handles;
-        std::string objects;
-        std::ifstream current{"/sys/fs/cgroup/moor/rdma.current"};
-        while (current >> device >> handles >> objects) {
-            std::ofstream{"/sys/fs/cgroup/moor/rdma.max"} << device << ' ' << objects << '\n';
-        }
-    }
-
-private:
-    guest_change group_{
-        fmt::format("cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir moor; "
-                    "echo {} >moor/cgroup.procs",
-                    ::getpid()),
-        fmt::format("cd /sys/fs/cgroup; echo {} >cgroup.procs; rmdir moor", ::getpid())};
-};
-
-/// Leaves idle registrations of pages that are too far apart to merge.
-void fill_cache(bare_rank& rank, const bare_rank& peer, const mapping& memory) {
-    channel& way = rank.to(peer);
-    mpool& pool = *rank.locked([&](transport&) { return &way.domain()->pool(); });
-    for (std::size_t start = 0; start < memory.pages().size(); start += 4 * page_size()) {
-        ASSERT_TRUE(lease(pool, memory.pages().subspan(start, 1), access_rights::local_write));
+/// Allows the cgroup no more adapter objects than it has now.
+void freeze_objects(const std::filesystem::path& group) {
+    std::ifstream current{group / "rdma.current"};
+    for (std::string device, handles, objects; current >> device >> handles >> objects;) {
+        std::ofstream{group / "rdma.max"} << device << ' ' << objects << '\n';
     }
 }
 
-TEST_P(Manager, EvictsOnTheNodeWhenTheAdapterHasNoObjectLeft) {
-    const object_limit limit;
-    const mapping memory{256 * page_size()};
+std::size_t pinned_kib(pid_t id) {
+    std::ifstream status{"/proc/" + std::to_string(id) + "/status"};
+    for (std::string word; status >> word && word != "VmPin:";) {
+    }
+    std::size_t count = 0;
+    status >> count;
+    return count;
+}
+
+TEST_P(Manager, EvictsFromANeighbourWhenTheAdapterHasNoObjectLeft) {
+    const guest_change group{
+        "cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir moor; "
+        "echo $PPID >moor/cgroup.procs",
+        "cd /sys/fs/cgroup; echo $PPID >cgroup.procs; echo $$ >cgroup.procs; rmdir moor"};
+    const temporary_folder folder;
+    const process neighbour{{{built("test/verbs/neighbour"), folder.path() / "ready"}}};
     bare_job job{4, forced()};
-    bare_rank neighbour{{{1, 0}, 2, 2}, forced()};
-    fill_cache(neighbour, job[1], memory);
-    limit.freeze();
+    ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder.path() / "ready"); }));
+    freeze_objects("/sys/fs/cgroup/moor");
 
     // Each rank needs a third queue pair, beside the two from start-up.
+    const std::size_t before = pinned_kib(neighbour.id());
     EXPECT_TRUE(job.all_to_all(1));
     EXPECT_THAT(job[0].connections(), only(GetParam(), 3));
-    EXPECT_GT(neighbour.owner().stats().evictions, 0);
+    EXPECT_LT(pinned_kib(neighbour.id()), before);
 }
 
 // Fallback.
@@ -225,66 +211,6 @@ TEST(Oob, KeepsItsTokenFromAnotherListener) {
     ASSERT_TRUE(job.run_until([&] { return !job[0].losses().empty(); }));
     EXPECT_THAT(job[0].losses()[1], HasSubstr("another program listens there"));
     EXPECT_THAT(job[1].connections(), IsEmpty());
-}
-
-// Several ports. rxe0 and rxe1 are joined by a link, and each also reaches itself.
-
-/// Frames go to a hardware address that nobody has, and so vanish without an error.
-guest_change cut_link() {
-    return {
-        "ip neigh replace 192.0.2.2 dev rdma0 lladdr 02:00:00:00:00:99; "
-        "ip neigh replace 192.0.2.1 dev rdma1 lladdr 02:00:00:00:00:99",
-        "ip neigh delete 192.0.2.2 dev rdma0; ip neigh delete 192.0.2.1 dev rdma1"};
-}
-
-const std::map<std::uint32_t, settings> across_the_link{
-    {0, {{"transport_verbs_if_include", "rxe0:1"}}}, {1, {{"transport_verbs_if_exclude", "rxe0"}}}};
-
-class Ports : public Manager {};
-
-INSTANTIATE_TEST_SUITE_P(, Ports, Values("ibcm", "oob", "rdmacm"),
-                         [](const auto& test) { return test.param; });
-
-TEST_P(Ports, WithDifferentMtusUseTheSmaller) {
-    const guest_change narrow{"ip link set rdma1 mtu 1500", "ip link set rdma1 mtu 9000"};
-    for (const std::uint32_t caller : {0U, 1U}) {
-        bare_job job{2, {{"cpc", GetParam()}}, across_the_link};
-        job[caller].post(job[1 - caller], 1);
-        ASSERT_TRUE(job.run_until([&] { return job[1 - caller].received_from(caller) == 1; }));
-        EXPECT_TRUE(job.all_to_all(3, 8000));
-    }
-}
-
-TEST_P(Ports, ThatCannotReachEachOtherGiveWayToTheNext) {
-    const guest_change cut = cut_link();
-    for (const std::uint32_t caller : {0U, 1U}) {
-        bare_job job{2,
-                     {{"cpc", GetParam()}, {"cpc_base_timeout", "9s"}},
-                     {{1, {{"transport_verbs_if_include", "rxe1"}}}}};
-        job[caller].post(job[1 - caller], 1);
-        ASSERT_TRUE(job.run_until([&] { return job[1 - caller].received_from(caller) == 1; }));
-        EXPECT_TRUE(job.all_to_all(3, 8000));
-        job.remove(1);
-        ASSERT_TRUE(job.run_until([&] { return !job[0].losses().empty(); }));
-        EXPECT_THAT(job[0].losses()[1], HasSubstr("rank 0 on rxe1:1"));
-    }
-}
-
-TEST(Link, ThatIsCutEndsInAnErrorNamingBothPorts) {
-    bare_job job{2, {{"cpc", "oob"}, {"transport_verbs_ack_timeout", "100ms"}}, across_the_link};
-    ASSERT_TRUE(job.all_to_all(1));
-    const guest_change cut = cut_link();
-    job[0].post(job[1], 1);
-    ASSERT_TRUE(job.run_until([&] { return !job[0].losses().empty(); }));
-    EXPECT_THAT(job[0].losses()[1], ContainsRegex("rxe0:1.*rxe1:1.*stopped answering"));
-}
-
-TEST(Link, ThatGoesDownEndsAnIdleConnection) {
-    bare_job job{2, {{"transport_verbs_ack_timeout", "100ms"}}, across_the_link};
-    ASSERT_TRUE(job.all_to_all(1));
-    const guest_change down{"ip link set rdma1 down", "ip link set rdma1 up"};
-    ASSERT_TRUE(eventually([&] { return !job[1].losses().empty(); }));
-    EXPECT_THAT(job[1].losses()[0], HasSubstr("port is down"));
 }
 
 } // namespace

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 
 /// For messages that had taken a buffer, but had not all arrived, when the buffers ran out.
 constexpr auto second_refill_delay = 10ms;
+/// Where every message raises an event, this limits how often the service thread looks.
+constexpr auto rest_between_wakes = 1ms;
 
 struct registration final : pinned {
     owned<ibv_mr, ::ibv_dereg_mr> handle;
@@ -56,6 +58,7 @@ void adapter::open() {
     if (!pool_) pool_ = setting_.owner.create_mpool(mpool_resources{*this});
     wakes_ = setting_.offered.serial.watch(made->wake_descriptor(), readiness::readable,
                                            [this] { take_wake(); });
+    made->watch_for_wake(device_.has_solicited_events);
     queues_ = std::move(made);
 }
 
@@ -124,10 +127,15 @@ access_rights adapter::rights_to_get() const noexcept {
 }
 
 void adapter::take_wake() {
-    queues_->acknowledge_wakes();
+    queues_->acknowledge_wake();
+    if (device_.has_solicited_events) return look_for_wakes();
+    rest_ = setting_.offered.serial.after(rest_between_wakes, [this] { look_for_wakes(); });
+}
+
+void adapter::look_for_wakes() {
+    queues_->watch_for_wake(device_.has_solicited_events);
     queues_->drain();
     setting_.attend();
-    setting_.offered.events.needs_polling();
 }
 
 void adapter::take_device_event() {

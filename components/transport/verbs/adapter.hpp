@@ -51,6 +51,7 @@ private:
 
     std::unique_ptr<shared_queues> create_queues();
     void take_wake();
+    void look_for_wakes();
     void take_device_event();
     void refill_receive_queue();
     void check_ports();
@@ -65,6 +66,7 @@ private:
 
     subscription device_events_;
     subscription wakes_;
+    subscription rest_;
     subscription second_refill_;
     subscription outage_;
 };

@@ -143,8 +143,10 @@ void verbs_channel::take_control(std::uint32_t flags) noexcept {
         connection_.end();
         return failed({});
     }
-    if ((flags & message_header::wake) != 0 && !closing_)
+    if ((flags & message_header::wake) != 0 && !closing_) {
         wanted_flags_ |= message_header::wake_seen;
+        board_.offered.events.needs_polling();
+    }
     if ((flags & message_header::wake_seen) != 0) wake_unseen_ = false;
     mark_due();
 }

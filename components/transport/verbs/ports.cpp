@@ -13,6 +13,8 @@ namespace moor::verbs {
 namespace {
 
 constexpr int most_reads = 16;
+/// Its driver accepts a request for solicited events, and never raises one.
+constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
 
 [[noreturn]] void decline(const std::string& reason) {
     throw error{status::not_available, reason};
@@ -90,6 +92,7 @@ usable_device open_device(ibv_device& listed, const port_params& wanted, std::st
     ibv_device_attr limits{};
     check_verbs(::ibv_query_device(device.handle.get(), &limits), "querying it");
     if (limits.max_srq == 0) decline("it has no shared receive queues");
+    device.has_solicited_events = limits.vendor_id != soft_iwarp_vendor;
 
     for (unsigned number = 1; number <= limits.phys_port_cnt; ++number) {
         try {

@@ -28,6 +28,7 @@ struct usable_port : local_port {
 struct usable_device {
     owned<ibv_context, ::ibv_close_device> handle;
     std::vector<usable_port> ports;
+    bool has_solicited_events = true;
 };
 
 /// Answers without a call to libibverbs, which is slow to start and may print.

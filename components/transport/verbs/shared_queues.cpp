@@ -49,7 +49,6 @@ shared_queues::shared_queues(context& owner, const transport_resources& offered,
 
     for (std::uint32_t index = 0; index < plan.receive_buffers; ++index) repost(index);
     watch_for_exhaustion();
-    acknowledge_wakes();
 }
 
 void shared_queues::create_queues(std::string_view adapter) {
@@ -208,11 +207,15 @@ void shared_queues::watch_for_exhaustion() noexcept {
     ::ibv_modify_srq(receives_.get(), &wanted, IBV_SRQ_LIMIT);
 }
 
-void shared_queues::acknowledge_wakes() {
+void shared_queues::watch_for_wake(bool solicited_only) {
+    check_verbs(::ibv_req_notify_cq(completions_.get(), solicited_only ? 1 : 0),
+                "asking for completion events");
+}
+
+void shared_queues::acknowledge_wake() noexcept {
     ibv_cq* queue = nullptr;
     void* unused = nullptr;
     if (::ibv_get_cq_event(wakes_.get(), &queue, &unused) == 0) ::ibv_ack_cq_events(queue, 1);
-    check_verbs(::ibv_req_notify_cq(completions_.get(), 1), "asking for completion events");
 }
 
 std::span<std::byte> shared_queues::buffer_at(std::size_t index) const noexcept {

@@ -47,9 +47,11 @@ public:
 
     /// Asks for one IBV_EVENT_SRQ_LIMIT_REACHED, when the last receive buffer is taken.
     void watch_for_exhaustion() noexcept;
-    /// Readable after a solicited message, until acknowledge_wakes().
+    /// Asks for one event, on a solicited message or else on any completion.
+    void watch_for_wake(bool solicited_only);
+    /// Readable from that event until acknowledge_wake().
     [[nodiscard]] int wake_descriptor() const noexcept { return wakes_->fd; }
-    void acknowledge_wakes();
+    void acknowledge_wake() noexcept;
 
     /// Visits the channels that have a queue pair here.
     template <class Visitor>
