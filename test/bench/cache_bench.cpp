@@ -135,9 +135,9 @@ public:
     std::int64_t bytes_per_region = 0;
 
 private:
-    /// The others have had the processor's caches meanwhile.
+    /// This many regions fit the processor's last cache, but take several passes to win it back.
     void warm_up() {
-        if (work_.timed != action::hit || work_.regions < 100'000) return;
+        if (work_.timed != action::hit || work_.regions != 100'000) return;
         for (const auto end = clock::now() + warm_up_time; clock::now() < end;)
             next_ = use_from(next_);
     }

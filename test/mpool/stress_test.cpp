@@ -8,11 +8,6 @@
 
 #include "test/mpool/rig.hpp"
 
-// Otherwise a child of fork may not start threads.
-extern "C" const char* __tsan_default_options() {
-    return "die_after_fork=0";
-}
-
 namespace moor::test {
 namespace {
 

@@ -58,6 +58,7 @@ event_reader::~event_reader() {
 }
 
 void event_reader::stop() noexcept {
+    stopping_ = true;
     ::eventfd_write(stop_.get(), 1);
     thread_->join();
 }
@@ -96,7 +97,7 @@ void event_reader::read_events() noexcept {
         }
     }
     // A thread's exit frees memory, which must not wait for this thread.
-    if (sources[1].revents != 0) events_ = {};
+    if (stopping_) events_ = {};
 }
 
 void event_reader::report_next_event() noexcept {

@@ -45,6 +45,7 @@ private:
 
     file_descriptor events_;
     file_descriptor stop_;
+    std::atomic<bool> stopping_{false};
     std::atomic<bool> foresaw_event_{false};
     std::unique_ptr<std::thread> thread_;
 };
