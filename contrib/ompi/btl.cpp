@@ -89,7 +89,10 @@ mca_btl_base_endpoint_t* btl::add_peer(const opal_proc_t& process) {
             added.peer = &link().reach({job, process.proc_name.vpid});
         }
     } catch (const error& failure) {
-        if (has_other_network()) return nullptr;
+        if (has_other_network()) {
+            context_->trace(transport::framework, verbosity::component, failure.what());
+            return nullptr;
+        }
         added.why_unreachable = failure.what();
     }
     return &(endpoints_.take() = std::move(added));

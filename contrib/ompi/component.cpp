@@ -2,6 +2,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <fmt/format.h>
+
 #include "contrib/ompi/btl.hpp"
 #include "contrib/ompi/settings.hpp"
 
@@ -14,8 +16,20 @@ namespace {
 /// MPI_Finalize, or its forked child, must not close it, so it is no static object.
 btl* the_module = nullptr;
 
+/// Open MPI loads a plug-in of any version, and then crashes on its structures.
+void check_host_version() {
+    const std::string built = fmt::format("{}.{}.", OPAL_MAJOR_VERSION, OPAL_MINOR_VERSION);
+    const std::string_view running = &opal_version_string[0];
+    if (running.starts_with(built)) return;
+    throw error{status::not_available,
+                fmt::format("its plug-in was built for Open MPI {}x, but this is {}; use the "
+                            "Open MPI that moor was built with",
+                            built, running)};
+}
+
 int register_all() noexcept {
     try {
+        check_host_version();
         register_parameters(mca_btl_moor_component.btl_version);
         return OPAL_SUCCESS;
     } catch (const std::exception& failure) {

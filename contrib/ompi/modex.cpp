@@ -31,8 +31,7 @@ bytes lookup(const mca_base_component_t& component, process_name peer) {
     OPAL_MODEX_RECV(result, &component, &name, &found, &length)
     const std::unique_ptr<std::uint8_t, decltype(&std::free)> owned{found, &std::free};
     if (result != OPAL_SUCCESS) {
-        throw error{status::unreachable,
-                    "moor is not running there; install it at the same path on every node"};
+        throw error{status::unreachable, "it does not use moor; start every rank under moor env"};
     }
     const byte_view address = std::as_bytes(std::span{found, length});
     return {address.begin(), address.end()};

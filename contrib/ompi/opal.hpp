@@ -15,6 +15,7 @@ extern "C" {
 #include <opal/mca/btl/base/base.h>
 #include <opal/mca/btl/btl.h>
 #include <opal/mca/pmix/pmix.h>
+#include <opal/runtime/opal.h>
 #include <opal/util/proc.h>
 }
 

@@ -19,6 +19,8 @@ constexpr std::uint64_t rounds_per_clock_reading = 64;
 constexpr auto assist_slice = 200us;
 constexpr auto assist_nap = 20us;
 constexpr auto assist_linger = 2ms;
+/// Past this, a peer's messages for the busy program wait at their sender, unless it calls again.
+constexpr std::size_t most_held_per_wake = 256_KiB;
 
 } // namespace
 
@@ -73,7 +75,8 @@ unsigned messenger::engine::poll(delivery mode) noexcept {
                 from = &directory_->peer_on(*message.from, &carrier);
                 if (!from->is_cut_off()) dispatch(*from, message, mode);
             } catch (const std::exception& failure) {
-                if (from != nullptr) lose(*from, failure.what());
+                message.from->break_off();
+                if (from != nullptr) give_up(*from, failure.what());
             }
             carrier.release();
             ++events;
@@ -85,10 +88,11 @@ unsigned messenger::engine::poll(delivery mode) noexcept {
 void messenger::engine::dispatch(peer& from, const arrival& message, delivery mode) {
     const wire::kind type = wire::kind_of(message.label);
     if (type == wire::kind::message && !from.is_collecting()) [[likely]] {
-        deliver(from, wire::tag_of(message.label), message.data, mode);
+        deliver(from, message, mode);
     } else if (type == wire::kind::message) {
         from.collect(message.data);
-        deliver(from, wire::tag_of(message.label), from.take_collected(), mode);
+        deliver(from, {message.from, message.label, from.collected()}, mode);
+        from.end_collecting();
     } else if (type == wire::kind::fragment) {
         from.collect(message.data);
     } else {
@@ -97,21 +101,32 @@ void messenger::engine::dispatch(peer& from, const arrival& message, delivery mo
     }
 }
 
-void messenger::engine::deliver(peer& from, message_tag tag, byte_view message, delivery mode) {
-    if (mode == delivery::now) {
+void messenger::engine::deliver(peer& from, const arrival& message, delivery mode) {
+    if (mode == delivery::now) [[likely]] {
         serial_.unlock();
-        program_.receive(from, tag, message);
+        program_.receive(from, wire::tag_of(message.label), message.data);
         serial_.lock();
     } else if (mode == delivery::later) {
-        held_.push_back({&from, tag, {message.begin(), message.end()}});
+        hold(from, message);
     }
+}
+
+void messenger::engine::hold(peer& from, const arrival& message) {
+    held_.push_back({message.from, message.label, {message.data.begin(), message.data.end()}});
+    from.held_bytes += sizeof(held_message) + message.data.size();
+    if (from.held_bytes < most_held_per_wake) return;
+    from.held_bytes = 0;
+    message.from->hold_back(true);
 }
 
 unsigned messenger::engine::deliver_held() noexcept {
     unsigned events = 0;
     for (; !held_.empty(); held_.pop_front(), ++events) {
         const held_message& oldest = held_.front();
-        deliver(*oldest.from, oldest.tag, oldest.data, delivery::now);
+        peer& from = peer_of(*oldest.from->user);
+        from.held_bytes = 0;
+        oldest.from->hold_back(false);
+        deliver(from, {oldest.from, oldest.label, oldest.data}, delivery::now);
     }
     return events;
 }
@@ -119,11 +134,12 @@ unsigned messenger::engine::deliver_held() noexcept {
 bool messenger::engine::advance(peer& with) noexcept {
     try {
         const bool flushed = with.flush();
-        if (!mover_->advance(with)) return flushed;
-        ++protocol_steps_;
+        const bool moved = mover_->advance(with);
+        if (!flushed && !moved) return false;
+        if (moved) ++protocol_steps_;
         with.silence.note_activity();
     } catch (const std::exception& failure) {
-        lose(with, failure.what());
+        give_up(with, failure.what());
     }
     return true;
 }
@@ -161,6 +177,12 @@ void messenger::engine::lost(channel& broken, const std::string& reason) noexcep
     } catch (const std::bad_alloc&) {
         // Only a peer that was never known needs memory here, and nothing waits for it.
     }
+}
+
+/// For a failure on this side, of which the peer and its adapter must learn.
+void messenger::engine::give_up(peer& on, const char* reason) noexcept {
+    on.way().break_off();
+    lose(on, reason);
 }
 
 void messenger::engine::lose(peer& gone, const char* reason) noexcept {
@@ -241,6 +263,12 @@ void messenger::engine::drain() noexcept {
         for (transport* const carrier : directory_->polled()) closed &= carrier->close();
         return closed;
     });
+}
+
+// Here, so that the whole poll is one function.
+unsigned messenger::progress() noexcept {
+    const std::lock_guard lock{serial_};
+    return engine_->progress();
 }
 
 } // namespace moor

@@ -35,8 +35,8 @@ private:
     enum class delivery { now, later, never };
 
     struct held_message {
-        peer* from;
-        message_tag tag;
+        channel* from;
+        message_label label;
         bytes data;
     };
 
@@ -46,9 +46,11 @@ private:
 
     unsigned poll(delivery mode) noexcept;
     void dispatch(peer& from, const arrival& message, delivery mode);
-    void deliver(peer& from, message_tag tag, byte_view message, delivery mode);
+    void deliver(peer& from, const arrival& message, delivery mode);
+    void hold(peer& from, const arrival& message);
     unsigned deliver_held() noexcept;
     unsigned advance_busy_peers() noexcept;
+    void give_up(peer& on, const char* reason) noexcept;
     void lose(peer& gone, const char* reason) noexcept;
     void report_losses() noexcept;
     void assist(std::optional<std::uint64_t> polls_before, clock::time_point last_work);

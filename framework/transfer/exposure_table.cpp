@@ -1,6 +1,7 @@
 #include "framework/transfer/exposure_table.hpp"
 
 #include <atomic>
+#include <cstring>
 #include <optional>
 
 namespace moor {
@@ -17,9 +18,8 @@ access_rights adapter_rights(access_rights exposed) noexcept {
 }
 
 template <class Word>
-std::optional<Word> apply(std::byte* place, const atomic_update& change) noexcept {
-    if (address_of(place) % sizeof(Word) != 0) return std::nullopt;
-    const std::atomic_ref word{*reinterpret_cast<Word*>(place)};
+std::optional<Word> apply(Word& aligned, const atomic_update& change) noexcept {
+    const std::atomic_ref word{aligned};
     const auto operand = static_cast<Word>(change.operand);
     auto expected = static_cast<Word>(change.expected);
     switch (change.what) {
@@ -38,6 +38,18 @@ std::optional<Word> apply(std::byte* place, const atomic_update& change) noexcep
         return expected;
     }
     return std::nullopt;
+}
+
+template <class Word>
+std::optional<Word> apply_at(std::byte* place, const atomic_update& change) noexcept {
+    if (address_of(place) % sizeof(Word) == 0)
+        return apply(*reinterpret_cast<Word*>(place), change);
+    // No instruction does this, but other updates are kept out by the strand.
+    Word copy{};
+    std::memcpy(&copy, place, sizeof copy);
+    const std::optional<Word> before = apply(copy, change);
+    std::memcpy(place, &copy, sizeof copy);
+    return before;
 }
 
 } // namespace
@@ -67,8 +79,8 @@ status exposure_table::update(wire::place word, const atomic_update& change,
     std::byte* const place = resolve(word, change.width, access_rights::remote_atomic);
     if (place == nullptr) return status::bad_address;
     std::optional<std::uint64_t> earlier;
-    if (change.width == sizeof(std::uint64_t)) earlier = apply<std::uint64_t>(place, change);
-    if (change.width == sizeof(std::uint32_t)) earlier = apply<std::uint32_t>(place, change);
+    if (change.width == sizeof(std::uint64_t)) earlier = apply_at<std::uint64_t>(place, change);
+    if (change.width == sizeof(std::uint32_t)) earlier = apply_at<std::uint32_t>(place, change);
     before = earlier.value_or(0);
     return earlier ? status::success : status::bad_parameter;
 }

@@ -42,6 +42,8 @@ private:
         filled.length = length;
     }
     void wake() noexcept override {}
+    void hold_back(bool /*held*/) noexcept override {}
+    void break_off() noexcept override {}
 
     std::array<slot, 4> slots_; ///< Left untouched, so that it costs no memory until it is used.
     std::size_t sent_ = 0;

@@ -90,9 +90,4 @@ void messenger::update(endpoint& owner, remote_address word, const atomic_update
     engine_->transfers().start_update(peer_of(owner), word, change, before, done);
 }
 
-unsigned messenger::progress() noexcept {
-    const std::lock_guard lock{serial_};
-    return engine_->progress();
-}
-
 } // namespace moor

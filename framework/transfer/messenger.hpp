@@ -66,7 +66,8 @@ struct remote_address {
     remote_key key;
 };
 
-/// An update of one aligned word, done by its owner's processor.
+/// An update of one word, done by its owner's processor. It is atomic against other updates and,
+/// if the word is aligned, against the processor's own atomic instructions.
 struct atomic_update {
     enum class operation : std::uint32_t { add, bit_and, bit_or, bit_xor, swap, compare_swap };
 
@@ -157,7 +158,7 @@ public:
     unsigned progress() noexcept;
 
 private:
-    class engine;
+    class [[gnu::visibility("hidden")]] engine;
 
     strand serial_;
     std::unique_ptr<engine> engine_;

@@ -93,7 +93,13 @@ void peer::collect(byte_view fragment) {
     if (collected_.size() + fragment.size() > messenger::max_message) {
         throw error{status::failure, "it sent a message that is too long"};
     }
+    if (collected_.empty()) collected_.swap(board_.spare_buffer);
     collected_.insert(collected_.end(), fragment.begin(), fragment.end());
+}
+
+void peer::end_collecting() noexcept {
+    collected_.clear();
+    board_.spare_buffer = std::exchange(collected_, {});
 }
 
 void peer::mark_busy() noexcept {

@@ -21,6 +21,7 @@ struct transfer;
 /// What all the peers of one messenger share.
 struct switchboard {
     std::pmr::unsynchronized_pool_resource nodes; ///< Keeps queueing off the allocator.
+    bytes spare_buffer; ///< For the next message that arrives in fragments.
     completion_queue ended;
     std::vector<peer*> busy; ///< Has capacity for every peer.
     bool assisting = false;  ///< The service thread is at work, not the program.
@@ -64,7 +65,8 @@ public:
     /// Adds a fragment to the message that is arriving. Throws if that grows too long.
     void collect(byte_view fragment);
     [[nodiscard]] bool is_collecting() const noexcept { return !collected_.empty(); }
-    bytes take_collected() noexcept { return std::exchange(collected_, {}); }
+    [[nodiscard]] byte_view collected() const noexcept { return collected_; }
+    void end_collecting() noexcept;
 
     /// Puts this peer on the switchboard's busy list, once.
     void mark_busy() noexcept;
@@ -79,6 +81,7 @@ public:
     transfer* unanswered = nullptr; ///< Served to the end; the peer has yet to be told.
     unsigned unfinished = 0;        ///< The program's transfers and updates.
     unsigned on_adapter = 0;        ///< RDMA operations in flight.
+    std::size_t held_bytes = 0;     ///< Of its messages that the service thread has put aside.
     bool data_refused = false;      ///< Some of the data that is arriving missed exposed memory.
     bool carried_data = false;
     patience silence;

@@ -101,6 +101,11 @@ public:
     /// Asks the peer's service thread to poll, as its program seems busy. Works on a full channel.
     virtual void wake() noexcept = 0;
 
+    /// While held back the peer gets no new room, so its messages soon stop. Its wake() ends this.
+    virtual void hold_back(bool held) noexcept = 0;
+    /// Ends the connection in a way that the peer notices, and that keeps its adapter out.
+    virtual void break_off() noexcept = 0;
+
     /// Whether domain() and rma_limit() are settled. Starts connecting if they are not.
     virtual bool established() noexcept { return true; }
     /// Where regions for this peer are pinned, or null if all its data travels in messages.

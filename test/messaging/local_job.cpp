@@ -39,7 +39,8 @@ void rank::post(std::uint32_t other, bytes data, message_tag tag) {
 }
 
 void rank::receive(endpoint& from, message_tag tag, byte_view message) noexcept {
-    inbox.push_back({from.name().rank, tag, {message.begin(), message.end()}});
+    ++received;
+    if (keeps_letters) inbox.push_back({from.name().rank, tag, {message.begin(), message.end()}});
 }
 
 void rank::lost(endpoint& peer, const std::string& reason) noexcept {

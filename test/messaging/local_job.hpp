@@ -39,6 +39,8 @@ public:
     void post(std::uint32_t other, bytes data, message_tag tag = 0);
 
     std::vector<letter> inbox;
+    std::size_t received = 0;
+    bool keeps_letters = true;
     std::map<std::uint32_t, std::string> losses;
 
 private:

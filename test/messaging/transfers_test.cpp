@@ -130,9 +130,10 @@ TEST_P(Transfers, UpdateWords) {
     EXPECT_EQ(update<std::uint32_t>(narrow, operation::add, 1), ~0U);
     EXPECT_EQ(update<u64>(narrow, operation::add, 0), 0U) << "the carry left the word";
 
-    waiter refused;
-    link().update(owner(), place_in(exposed, words.data(), 4), {}, {}, refused);
-    EXPECT_EQ(await(refused), status::bad_parameter) << "a misaligned word";
+    const remote_address misaligned = place_in(exposed, words.data(), 3);
+    update<u64>(misaligned, operation::swap, 0x0102'0304'0506'0708);
+    EXPECT_EQ(update<u64>(misaligned, operation::add, 1), 0x0102'0304'0506'0708U);
+    EXPECT_EQ(update<u64>(misaligned, operation::add, 0), 0x0102'0304'0506'0709U);
 }
 
 TEST_P(Transfers, TouchOnlyWhatIsExposed) {
@@ -162,6 +163,47 @@ TEST_P(Transfers, TouchOnlyWhatIsExposed) {
         EXPECT_EQ(get(staged(exposed, 0), local), status::success);
     }
     EXPECT_TRUE(memory == pattern(300_KiB, 1));
+}
+
+TEST(BusyRank, ServesOnePeerWithoutHoardingAnothersFlood) {
+    local_job job{3};
+    const std::uint64_t counter = 0;
+    const auto exposed = job[0].link().expose(bytes_of(counter), access_rights::remote_atomic);
+    const auto count_from = [&](std::uint32_t origin) {
+        waiter done;
+        job[origin].link().update(job[origin].to(0), place_in(exposed, &counter), {.operand = 1},
+                                  {}, done);
+        return job.await(done, {1, 2});
+    };
+
+    const bytes message = pattern(30'000, 1);
+    std::vector<waiter> flood(200);
+    for (waiter& each : flood) {
+        if (job[2].link().send(job[2].to(0), 0, {}, message, each)) each.outcome = status::success;
+    }
+    for (int round = 0; round < 100; ++round) ASSERT_EQ(count_from(1), status::success);
+    EXPECT_FALSE(flood.back().outcome) << "all 6 MB went to a rank that is not receiving";
+
+    EXPECT_EQ(count_from(2), status::success) << "a request behind the flood must get through";
+    EXPECT_TRUE(job.run_until([&] { return job[0].inbox.size() == flood.size(); }));
+}
+
+TEST(Nonsense, EndsTheConnectionForBothSides) {
+    local_job job{2};
+    struct channel_of : endpoint {
+        static channel& get(endpoint& peer) { return *(peer.*&channel_of::clear_way_); }
+    };
+    job[0].post(1, {});
+    ASSERT_TRUE(job.run_until([&] { return !job[1].inbox.empty(); }));
+    channel& way = channel_of::get(job[0].to(1));
+    // Only try_send() lets a test hold the lock; its own reservation then lapses.
+    ASSERT_TRUE(job[0].link().try_send(job[0].to(1), 0, 0, [&](std::span<std::byte>) {
+        way.commit(0xff00, 0);
+        way.reserve(0);
+    }));
+    ASSERT_TRUE(
+        job.run_until([&] { return job[0].losses.contains(1) && job[1].losses.contains(0); }));
+    EXPECT_THAT(job[1].losses[0], testing::HasSubstr("makes no sense"));
 }
 
 /// Rank 1 in a process of its own, which never polls.

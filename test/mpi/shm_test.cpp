@@ -1,5 +1,6 @@
 // MPI jobs over shared memory, on any machine.
 #include "test/mpi/scenario_job.hpp"
+#include "test/support/folders.hpp"
 
 namespace moor::test {
 namespace {
@@ -34,6 +35,15 @@ TEST(ShmJob, PrintsNothingByDefault) {
     const auto result = run_mpi(job);
     EXPECT_EQ(result.status, 0);
     EXPECT_EQ(result.out + result.err, "greet ok\n");
+}
+
+TEST(ShmJob, DeclinesAnotherVersionOfOpenMpi) {
+    auto job = scenario_job({"greet"});
+    const std::string preload = built("test/mpi/.libs/other_version.so");
+    job.program.insert(job.program.begin(), {"env", "LD_PRELOAD=" + preload});
+    const auto result = run_mpi(job);
+    EXPECT_NE(result.status, 0);
+    EXPECT_THAT(result.err, HasSubstr("built for Open MPI 4.1.x, but this is 5.0.7"));
 }
 
 TEST(ShmJob, PassesNetpipe) {

@@ -1,10 +1,13 @@
 #include "components/transport/shm/local_socket.hpp"
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstring>
 
 #include <fmt/format.h>
+#include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -21,6 +24,17 @@ int with_address(int (*call)(int, const sockaddr*, socklen_t), int socket, socke
     const auto length = end - reinterpret_cast<const char*>(&address);
     return call(socket, reinterpret_cast<const sockaddr*>(&address),
                 static_cast<socklen_t>(length));
+}
+
+/// By little at a time, since a program that uses select() breaks on high numbers.
+void allow_more_descriptors() {
+    constexpr rlim_t step = 16;
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit raised{std::min(limit.rlim_cur + step, limit.rlim_max), limit.rlim_max};
+    if (raised.rlim_cur == limit.rlim_cur || ::setrlimit(RLIMIT_NOFILE, &raised) != 0) {
+        throw descriptor_shortage{};
+    }
 }
 
 /// A notice, with room for one descriptor beside it.
@@ -40,7 +54,10 @@ struct packet {
 } // namespace
 
 local_socket local_socket::open() {
-    return local_socket{check_errno(::socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0), "socket")};
+    for (;; allow_more_descriptors()) {
+        const int opened = ::socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0);
+        if (opened >= 0 || errno != EMFILE) return local_socket{check_errno(opened, "socket")};
+    }
 }
 
 local_socket local_socket::listen(socket_name name) {
@@ -64,6 +81,13 @@ std::optional<local_socket> local_socket::accept() const {
     for (;;) {
         const int accepted = ::accept4(descriptor(), nullptr, nullptr, socket_flags);
         if (accepted < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return std::nullopt;
+        if (accepted < 0 && errno == EMFILE) {
+            // The kernel says so even when nobody is waiting.
+            if (pollfd waiting{descriptor(), POLLIN, 0}; ::poll(&waiting, 1, 0) == 0)
+                return std::nullopt;
+            allow_more_descriptors();
+            continue;
+        }
         local_socket caller{check_errno(accepted, "accept")};
         if (caller.is_with_same_user()) return caller;
     }
@@ -94,11 +118,22 @@ local_socket::state local_socket::send(const notice& said, int attached) const n
     return passing ? state::again : state::closed;
 }
 
-local_socket::state local_socket::receive(notice& heard, file_descriptor& attached) const noexcept {
+local_socket::state local_socket::receive(notice& heard, file_descriptor& attached) const {
+    // The kernel drops a descriptor that it cannot install, so the notice stays until it has.
+    for (;; allow_more_descriptors()) {
+        if (const state found = peek(heard, attached); found != state::done) return found;
+        if (heard.what != notice::kind::ring || attached) break;
+    }
+    while (::recv(descriptor(), nullptr, 0, 0) < 0 && errno == ECONNRESET) {
+    }
+    return state::done;
+}
+
+local_socket::state local_socket::peek(notice& heard, file_descriptor& attached) const noexcept {
     packet in{heard};
     ssize_t length = 0;
     do { // A reset is reported ahead of the notices that came before it.
-        length = ::recvmsg(descriptor(), &in.header, MSG_CMSG_CLOEXEC);
+        length = ::recvmsg(descriptor(), &in.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
     } while (length < 0 && errno == ECONNRESET);
     if (length < 0) return errno == EAGAIN ? state::again : state::closed;
 
@@ -108,7 +143,10 @@ local_socket::state local_socket::receive(notice& heard, file_descriptor& attach
         std::memcpy(&number, CMSG_DATA(rights), sizeof number);
         attached = file_descriptor{number};
     }
-    return length == sizeof heard ? state::done : state::closed;
+    const bool dropped = (in.header.msg_flags & MSG_CTRUNC) != 0;
+    const bool whole =
+        length == sizeof heard && (heard.what != notice::kind::ring || attached || dropped);
+    return whole ? state::done : state::closed;
 }
 
 } // namespace moor::shm

@@ -24,7 +24,13 @@ struct notice {
     segment_layout layout{}; ///< With kind::ring, which comes with the segment's descriptor.
 };
 
-/// Never blocks, and talks only to processes of this user.
+struct descriptor_shortage : error {
+    descriptor_shortage()
+        : error{status::out_of_resource, "too many files are open; raise ulimit -n"} {}
+};
+
+/// Never blocks, and talks only to processes of this user. A call that needs a descriptor raises
+/// the soft limit if it must; failing that it throws descriptor_shortage, and nothing is lost.
 class local_socket {
 public:
     enum class state { done, again, closed };
@@ -34,17 +40,17 @@ public:
     static std::optional<local_socket> connect(socket_name name);
     /// Empty if nobody is waiting.
     [[nodiscard]] std::optional<local_socket> accept() const;
-    void stop_listening() noexcept { socket_ = {}; }
 
     [[nodiscard]] state send(const notice& said, int attached = -1) const noexcept;
     /// What is not a notice counts as the end.
-    state receive(notice& heard, file_descriptor& attached) const noexcept;
+    state receive(notice& heard, file_descriptor& attached) const;
 
     [[nodiscard]] int descriptor() const noexcept { return socket_.get(); }
 
 private:
     explicit local_socket(int descriptor) noexcept : socket_{descriptor} {}
     static local_socket open();
+    state peek(notice& heard, file_descriptor& attached) const noexcept;
     [[nodiscard]] bool is_with_same_user() const noexcept;
 
     file_descriptor socket_;

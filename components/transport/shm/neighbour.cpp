@@ -64,7 +64,14 @@ void neighbour::reclaim_chunks() noexcept {
 void neighbour::stop_sending() noexcept {
     for (; !loans_.empty(); loans_.pop_front()) segment_.give_back(loans_.front().chunk);
     outgoing_.reset();
+    if (ring_) segment::discard(*ring_);
     ring_.reset();
+}
+
+bool neighbour::has_last_words() noexcept {
+    arrival unread;
+    return !broken_off_ && incoming &&
+           incoming->ring.peek(unread.label, unread.data) == ring_reader::result::message;
 }
 
 void neighbour::wake() noexcept {

@@ -16,11 +16,15 @@ namespace moor::shm {
 
 class neighbour;
 
-/// What a channel needs of its transport.
+/// What the channels and the doorkeeper need of their transport.
 class neighbourhood {
 public:
     virtual ~neighbourhood() = default;
 
+    virtual neighbour& neighbour_called(process_name name) = 0;
+    /// Begins to read the ring that a neighbour has handed over.
+    virtual void receive_from(neighbour& sender, const file_descriptor& file,
+                              const segment_layout& layout) = 0;
     /// Hands the neighbour its ring. Returns false if that has to be tried again.
     virtual bool introduce(neighbour& to, const segment_layout& layout) = 0;
     /// Takes back the chunks that any neighbour has read.
@@ -50,6 +54,16 @@ public:
     std::span<std::byte> reserve_like(std::size_t wanted, std::uintptr_t like) noexcept override;
     void commit(message_label label, std::size_t length) noexcept override;
     void wake() noexcept override;
+    void hold_back(bool held) noexcept override { held_back_ = held; }
+    void break_off() noexcept override {
+        node_.end(*this, "the connection was given up");
+        broken_off_ = true;
+    }
+
+    /// Whether its ring is to be read now.
+    [[nodiscard]] bool is_heard() const noexcept { return !held_back_; }
+    /// Whether it has left messages that still matter.
+    [[nodiscard]] bool has_last_words() noexcept;
 
     void reclaim_chunks() noexcept;
     /// Sends nothing more, and takes back the chunks of a neighbour who will never read them.
@@ -74,6 +88,8 @@ private:
     std::span<std::byte> reserve_in_ring(std::size_t length) noexcept;
     std::span<std::byte> reserve_long(std::size_t wanted, std::uint32_t offset) noexcept;
 
+    bool held_back_ = false;
+    bool broken_off_ = false;
     std::optional<ring_writer> outgoing_;
     std::optional<std::uint32_t> reserved_chunk_;
     std::uint32_t offset_in_chunk_ = 0;

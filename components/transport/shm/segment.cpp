@@ -27,6 +27,10 @@ segment::ring segment::add_ring() {
     return {grow(ring_bytes_), layout};
 }
 
+void segment::discard(const ring& unread) noexcept {
+    ::madvise(unread.memory.pages().data(), unread.memory.pages().size(), MADV_REMOVE);
+}
+
 mapping segment::grow(std::size_t more) {
     // Past this limit the kernel would kill the program with SIGXFSZ.
     if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ + more > limit.rlim_cur) {

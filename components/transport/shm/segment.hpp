@@ -36,6 +36,8 @@ public:
 
     [[nodiscard]] int descriptor() const noexcept { return file_.get(); }
     ring add_ring();
+    /// Frees the pages of a ring that nobody will read.
+    static void discard(const ring& unread) noexcept;
 
     /// The offset of the free chunk that was used last, and so is likeliest to be cached.
     [[nodiscard]] std::optional<std::uint32_t> free_chunk() const noexcept {

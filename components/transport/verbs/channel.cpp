@@ -48,7 +48,7 @@ void verbs_channel::commit(message_label label, std::size_t length) noexcept {
 
 void verbs_channel::send(std::byte* buffer, std::size_t length, message_header header,
                          unsigned how) noexcept {
-    header.credits = std::exchange(owed_, 0);
+    if (!held_back_) header.credits = std::exchange(owed_, 0);
     std::memcpy(buffer, &header, sizeof header);
     if (queue_pair_->send({buffer, sizeof header + length}, how) != 0) {
         fault("the adapter refused a message");
@@ -76,6 +76,11 @@ void verbs_channel::wake() noexcept {
     const bool worth_probing = wake_unseen_ && (wanted_flags_ & message_header::wake) != 0 &&
                                !adapter_->is_iwarp() && !queue_pair_->awaits_completion();
     if (worth_probing && queue_pair_->has_room(urgency::data)) queue_pair_->probe();
+}
+
+void verbs_channel::hold_back(bool held) noexcept {
+    held_back_ = held;
+    if (owes_many_credits()) mark_due();
 }
 
 bool verbs_channel::close() noexcept {
@@ -145,7 +150,7 @@ void verbs_channel::take_control(std::uint32_t flags) noexcept {
     }
     if ((flags & message_header::wake) != 0 && !closing_) {
         wanted_flags_ |= message_header::wake_seen;
-        board_.offered.events.needs_polling();
+        held_back_ = false;
     }
     if ((flags & message_header::wake_seen) != 0) wake_unseen_ = false;
     mark_due();

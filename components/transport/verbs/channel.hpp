@@ -44,6 +44,8 @@ public:
     std::span<std::byte> reserve(std::size_t wanted) noexcept override;
     void commit(message_label label, std::size_t length) noexcept override;
     void wake() noexcept override;
+    void hold_back(bool held) noexcept override;
+    void break_off() noexcept override { connection_.end(); }
     bool established() noexcept override;
     rma_domain* domain() noexcept override;
     [[nodiscard]] std::size_t rma_limit(direct_key key) const noexcept override;
@@ -81,7 +83,9 @@ private:
     void send(std::byte* buffer, std::size_t length, message_header header, unsigned how) noexcept;
     void mark_due() noexcept;
     [[nodiscard]] bool is_open() const noexcept;
-    [[nodiscard]] bool owes_many_credits() const noexcept { return 2 * owed_ > granted_; }
+    [[nodiscard]] bool owes_many_credits() const noexcept {
+        return 2 * owed_ > granted_ && !held_back_;
+    }
 
     switchboard& board_;
     connection connection_;
@@ -106,6 +110,7 @@ private:
 
     std::uint32_t wanted_flags_ = 0; ///< Control messages to send.
     bool wake_unseen_ = false;       ///< The peer has yet to acknowledge our last wake.
+    bool held_back_ = false;         ///< Credits stay owed.
     bool closing_ = false;
     bool is_due_ = false;
     const char* fault_ = nullptr;
