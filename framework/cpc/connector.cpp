@@ -87,6 +87,12 @@ std::vector<route> connector::routes_to(const peer_address& peer) const {
     return plan_routes(cards_, read_cards(peer.address), self_ < peer.name, timeout_);
 }
 
+void connector::hurry() noexcept {
+    for (const auto& each : stations_) {
+        for (const auto& manager : each->managers) manager->hurry();
+    }
+}
+
 void connector::port_changed(const local_port& port) {
     for (const auto& each : stations_) {
         if (&each->port == &port) each->paths.port_changed(source_of(port));

@@ -29,6 +29,9 @@ public:
     /// Throws the reason if there is none.
     [[nodiscard]] std::vector<route> routes_to(const peer_address& peer) const;
 
+    /// As cpc::hurry().
+    void hurry() noexcept;
+
     /// The port's addresses or its subnet manager have changed, so its known paths are void.
     void port_changed(const local_port& port);
 

@@ -49,7 +49,7 @@ enum class refusal : std::uint8_t {
     closing,      ///< The listener's rank is finishing.
 };
 
-/// How a link reports. Never called from within a call on the link or its manager. Each of these
+/// How a link reports. Called only from handlers and from cpc::hurry(). Each of these
 /// may destroy the link, which must therefore own none of the arguments, and do nothing afterwards.
 class MOOR_EXPORT link_events {
 public:
@@ -111,6 +111,9 @@ public:
 
     /// Whether the handshake travels between the two ports, and so shows that they are connected.
     [[nodiscard]] virtual bool proves_path() const noexcept { return true; }
+
+    /// Does now what its handlers would do soon. The program calls it while it waits to send.
+    virtual void hurry() noexcept {}
 
     /// Starts an attempt, with a queue pair in the reset state.
     virtual std::unique_ptr<cpc_link> connect(const port_address& remote, byte_view listener,

@@ -57,7 +57,16 @@ std::unique_ptr<cpc_link> cm_manager::connect(const port_address& remote, byte_v
     const auto number = published.take<std::uint16_t>();
     auto made = std::make_unique<link>(*this, make_identifier());
     made->call(remote, socket_address_of(address, number), request, queue_pair, events);
+    has_called_ = true;
     return made;
+}
+
+void cm_manager::hurry() noexcept {
+    try {
+        if (has_called_) take_events();
+    } catch (const std::exception&) {
+        // A request found no memory and was dropped; its caller tries again.
+    }
 }
 
 void cm_manager::take_events() {

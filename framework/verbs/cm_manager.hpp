@@ -16,6 +16,7 @@ namespace moor {
 class MOOR_EXPORT cm_manager : public cpc {
 public:
     [[nodiscard]] bytes address() const final;
+    void hurry() noexcept final;
     std::unique_ptr<cpc_link> connect(const port_address& remote, byte_view listener,
                                       const connection_request& request, ibv_qp& queue_pair,
                                       link_events& events) final;
@@ -48,6 +49,7 @@ private:
     owned<rdma_event_channel, ::rdma_destroy_event_channel> events_;
     identifier listener_;
     ip_address address_{};
+    bool has_called_ = false;
     subscription watch_;
 };
 

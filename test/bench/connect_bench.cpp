@@ -3,9 +3,11 @@
 // The time from wanting a connection until its first message has arrived: with each of moor's
 // managers, with bare librdmacm, and with UCX. The defaults name the guest's port.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <thread>
 #include <vector>
 
 #include <fmt/core.h>
@@ -16,17 +18,20 @@ namespace {
 
 using namespace moor::bench;
 
-constexpr int turns = 3;
+constexpr int turns = 2;
+constexpr std::array gaps{std::chrono::milliseconds{20}, std::chrono::milliseconds{0}};
 
 struct entry {
     std::string name;
     std::function<std::unique_ptr<connect_contestant>()> make;
-    double best = 1e30;
+    double best = 0;
 };
 
-double median_microseconds(connect_contestant& contestant) {
+/// `gap` is idle time before each connection, in which a contestant may prepare for it.
+double median_microseconds(connect_contestant& contestant, std::chrono::milliseconds gap) {
     std::vector<std::chrono::duration<double, std::micro>> times;
     while (times.size() < connections_per_turn) {
+        std::this_thread::sleep_for(gap);
         const auto start = std::chrono::steady_clock::now();
         contestant.connect();
         times.emplace_back(std::chrono::steady_clock::now() - start);
@@ -49,16 +54,20 @@ int main(int argc, char** argv) try {
     for (const std::string manager : {"ibcm", "oob", "rdmacm"}) {
         entries.push_back({"moor " + manager, [=] { return make_moor(manager, port); }});
     }
-    for (int turn = 0; turn < turns; ++turn) {
-        for (entry& each : entries)
-            each.best = std::min(each.best, median_microseconds(*each.make()));
-    }
-
-    fmt::print("Median of {} connections, best of {} turns.\n{:12} {:>8} {:>12} {:>8}\n",
-               connections_per_turn, turns, "", "µs", "/ librdmacm", "/ UCX");
-    for (const entry& each : entries) {
-        fmt::print("{:12} {:8.0f} {:12.2f} {:8.2f}\n", each.name, each.best,
-                   each.best / entries[0].best, each.best / entries[1].best);
+    for (const std::chrono::milliseconds gap : gaps) {
+        for (int turn = 0; turn < turns; ++turn) {
+            for (entry& each : entries) {
+                const double median = median_microseconds(*each.make(), gap);
+                each.best = turn == 0 ? median : std::min(each.best, median);
+            }
+        }
+        fmt::print("Median of {} connections {} ms apart, best of {} turns\n", connections_per_turn,
+                   gap.count(), turns);
+        fmt::print("{:12} {:>8} {:>12} {:>8}\n", "", "µs", "/ librdmacm", "/ UCX");
+        for (const entry& each : entries) {
+            fmt::print("{:12} {:8.0f} {:12.2f} {:8.2f}\n", each.name, each.best,
+                       each.best / entries[0].best, each.best / entries[1].best);
+        }
     }
 } catch (const std::exception& failure) {
     std::fprintf(stderr, "connect_bench: %s\n", failure.what());

@@ -25,7 +25,7 @@ void wait_for(Condition done) {
     if (!test::eventually(done)) throw error{status::failure, "a connection never came"};
 }
 
-/// Eight ranks have 28 pairs. Most of these find no queue pair left from start-up.
+/// Eight ranks have 28 pairs.
 class moor_ranks final : public connect_contestant {
 public:
     moor_ranks(const std::string& manager, const std::string& port)

@@ -30,6 +30,7 @@ bool verbs_channel::established() noexcept {
         return true;
     }
     connection_.open();
+    board_.awaits_connection |= connection_.state() == phase::calling;
     return false;
 }
 

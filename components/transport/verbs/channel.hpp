@@ -20,6 +20,7 @@ struct switchboard {
     adapter* nearest = nullptr;
     /// Channels with something to send or to report. It has room for all.
     std::vector<verbs_channel*> due{};
+    bool awaits_connection = false; ///< Since the last poll, the protocol found a channel calling.
 
     [[nodiscard]] adapter& adapter_of(const local_port& port) const noexcept;
     void attend() noexcept;

@@ -18,6 +18,8 @@ constexpr std::uint64_t receive_mark = std::uint64_t{1} << 63U;
 constexpr std::size_t queue_pairs_made_at_once = 2;
 /// For a stopped queue pair to flush. Not every driver raises LAST_WQE_REACHED when it has.
 constexpr auto flush_time = 20ms;
+/// Long enough for the handshake that took the last spare queue pair to finish first.
+constexpr auto restock_delay = 10ms;
 
 memory_budget::reservation reserve(memory_budget& budget, std::size_t bytes) {
     std::optional<memory_budget::reservation> granted = budget.reserve(bytes);
@@ -89,6 +91,25 @@ void shared_queues::create_first_queue_pairs() {
     }
 }
 
+ibv_qp* shared_queues::request_queue_pair() noexcept {
+    ibv_qp_init_attr wanted{};
+    wanted.qp_type = IBV_QPT_RC;
+    wanted.send_cq = wanted.recv_cq = completions_.get();
+    wanted.srq = receives_.get();
+    wanted.cap.max_send_wr = plan_.send_depth;
+    wanted.cap.max_send_sge = 1;
+    wanted.cap.max_inline_data = static_cast<std::uint32_t>(pool_.inline_size);
+    return ::ibv_create_qp(&domain_, &wanted);
+}
+
+std::unique_ptr<queue_pair> shared_queues::adopt(queue_pair::handle handle,
+                                                 std::optional<memory_budget::reservation> cost) {
+    auto made = std::make_unique<queue_pair>(std::move(handle), plan_.send_depth, pool_, events_);
+    if (!cost) --prepaid_;
+    made->cost = std::move(cost);
+    return made;
+}
+
 std::unique_ptr<queue_pair> shared_queues::create_queue_pair() {
     std::optional<memory_budget::reservation> cost;
     if (prepaid_ == 0) cost = reserve(owner_.budget(), plan_.queue_pair_bytes);
@@ -96,24 +117,21 @@ std::unique_ptr<queue_pair> shared_queues::create_queue_pair() {
         owner_.budget(), plan_.queue_pair_bytes,
         fmt::format("creating a queue pair beside the {} that exist",
                     in_use_.size() + spare_.size()),
-        [&] {
-            ibv_qp_init_attr wanted{};
-            wanted.qp_type = IBV_QPT_RC;
-            wanted.send_cq = wanted.recv_cq = completions_.get();
-            wanted.srq = receives_.get();
-            wanted.cap.max_send_wr = plan_.send_depth;
-            wanted.cap.max_send_sge = 1;
-            wanted.cap.max_inline_data = static_cast<std::uint32_t>(pool_.inline_size);
-            return ::ibv_create_qp(&domain_, &wanted);
-        });
-    auto made = std::make_unique<queue_pair>(std::move(handle), plan_.send_depth, pool_, events_);
-    if (!cost) --prepaid_;
-    made->cost = std::move(cost);
-    return made;
+        [this] { return request_queue_pair(); });
+    return adopt(std::move(handle), std::move(cost));
+}
+
+/// Making a queue pair is much of the time to connect, so one is kept ready while it is paid for.
+void shared_queues::restock() {
+    if (!spare_.empty() || prepaid_ == 0) return;
+    if (queue_pair::handle made{request_queue_pair()}) spare_.push_back(adopt(std::move(made), {}));
 }
 
 queue_pair& shared_queues::lend_queue_pair(verbs_channel& user) {
     if (spare_.empty()) spare_.push_back(create_queue_pair());
+    if (spare_.size() == 1 && prepaid_ > 0) {
+        restocking_ = serial_.after(restock_delay, [this] { restock(); });
+    }
     std::unique_ptr<queue_pair>& lent = in_use_[spare_.back()->get().qp_num];
     lent = std::move(spare_.back());
     spare_.pop_back();

@@ -67,7 +67,11 @@ public:
 private:
     void create_queues(std::string_view adapter);
     void create_first_queue_pairs();
+    ibv_qp* request_queue_pair() noexcept;
+    std::unique_ptr<queue_pair> adopt(queue_pair::handle handle,
+                                      std::optional<memory_budget::reservation> cost);
     std::unique_ptr<queue_pair> create_queue_pair();
+    void restock();
     void dispatch(const ibv_wc& completion) noexcept;
     void destroy_retired() noexcept;
     [[nodiscard]] std::span<std::byte> buffer_at(std::size_t index) const noexcept;
@@ -90,6 +94,7 @@ private:
     std::vector<std::unique_ptr<queue_pair>> spare_;
     std::unordered_map<std::uint32_t, std::unique_ptr<queue_pair>> in_use_; ///< By number.
     subscription grace_;
+    subscription restocking_;
 };
 
 } // namespace moor::verbs

@@ -58,6 +58,7 @@ public:
     }
 
     bool poll(arrival& next) noexcept override {
+        if (std::exchange(board_.awaits_connection, false)) connector_->hurry();
         if (letters_.is_empty()) {
             for (const auto& each : adapters_) {
                 if (shared_queues* const queues = each->queues()) queues->poll();
