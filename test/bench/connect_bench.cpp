@@ -18,7 +18,7 @@ namespace {
 
 using namespace moor::bench;
 
-constexpr int turns = 2;
+constexpr int turns = 3;
 constexpr std::array gaps{std::chrono::milliseconds{20}, std::chrono::milliseconds{0}};
 
 struct entry {

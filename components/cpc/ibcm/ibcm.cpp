@@ -31,6 +31,7 @@ public:
 
     ibcm_manager(context& /*unused*/, const params& chosen, const resources& offered)
         : cm_manager{unless_iwarp(offered), RDMA_PS_IB} {
+        if (port().address.kind == port_kind::roce) check_paths();
         try {
             if (listen(port().address.gid, static_cast<std::uint16_t>(chosen.port))) return;
         } catch (const error& failure) {
@@ -44,6 +45,14 @@ public:
     }
 
 private:
+    /// Costs no query on Ethernet, and spares the first connection the loading of a plug-in.
+    void check_paths() {
+        const path_search own =
+            paths().find({.gid = port().address.gid}, [](const path_result&) {});
+        if (own.result && !own.result->path)
+            throw error{status::not_available, own.result->failure};
+    }
+
     /// Native InfiniBand needs no IP address. On RoCE the GID is one.
     [[nodiscard]] socket_address socket_address_of(const ip_address& gid,
                                                    std::uint16_t number) const override {
