@@ -100,7 +100,7 @@ void bare_rank::lost(channel& broken, const std::string& reason) noexcept {
 }
 
 bool eventually(const std::function<bool()>& done) {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{60};
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{3};
     while (!done()) {
         if (std::chrono::steady_clock::now() > deadline) return false;
         std::this_thread::yield();

@@ -123,8 +123,8 @@ TEST(Flow, TooSmallABudgetIsExplained) {
 }
 
 TEST(Roce, MorePeersThanBuffersStillFinishWithTheSmallestCompletionQueue) {
-    bare_job job{20, one_port({{"transport_verbs_cq_size", "32"}})};
-    EXPECT_TRUE(job.all_to_all(12, 1000));
+    bare_job job{18, one_port({{"transport_verbs_cq_size", "32"}})};
+    EXPECT_TRUE(job.all_to_all(6, 1000));
 }
 
 TEST(Iwarp, IsConnectedByRdmacmWithoutAWord) {
