@@ -33,6 +33,7 @@ pin_quota::~pin_quota() {
 
 void pin_quota::share_node_with(unsigned ranks) noexcept {
     ranks_on_node_ = std::max(ranks, 1U);
+    limit_.reset();
 }
 
 const pin_quota::system_limits& pin_quota::system() noexcept {
@@ -56,10 +57,13 @@ std::size_t pin_quota::ram_share() noexcept {
     return system().ram / 4 * 3 / ranks_on_node_ & ~(page_size() - 1);
 }
 
-std::size_t pin_quota::limit() noexcept {
-    if (!system_) system(); // Raises the soft limit, for an explicit budget too.
+std::size_t pin_quota::find_limit() noexcept {
+    system(); // Raises the soft limit, for an explicit budget too.
     const std::optional<std::size_t>& setting = params_.memory_budget.bytes;
-    return std::min(node_limit_, setting ? *setting : std::min(memlock_room(), ram_share()));
+    const std::size_t found =
+        std::min(node_limit_, setting ? *setting : std::min(memlock_room(), ram_share()));
+    if (system_) limit_ = found;
+    return found;
 }
 
 std::string pin_quota::explain_shortage(std::size_t needed) {
@@ -127,9 +131,9 @@ bool pin_quota::make_room(std::size_t bytes, pool_state* asking,
     return (missing == 0 && past_its_caps == 0) || store_.make_room(missing, asking, past_its_caps);
 }
 
-bool pin_quota::fit_node(node_turn& turn, pool_state* asking) noexcept {
+bool pin_quota::fit_limited_node(node_turn& turn, pool_state* asking) noexcept {
     const ledger* node = store_.node();
-    if (node_limit_ == size_limit::unlimited || node == nullptr) return true;
+    if (node == nullptr) return true;
     for (unsigned round = 0; round != most_refusals; ++round) {
         const node_usage usage = usage_of(*node);
         const std::size_t missing = excess(usage.pinned, node_limit_);

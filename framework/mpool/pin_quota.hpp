@@ -36,7 +36,7 @@ public:
 
     // Call these with the store locked.
     void share_node_with(unsigned ranks) noexcept;
-    std::size_t limit() noexcept;
+    std::size_t limit() noexcept { return limit_ ? *limit_ : find_limit(); }
     std::string explain_shortage(std::size_t needed);
     /// Enters the ledger if it can, and otherwise leaves the process to work alone.
     void join_node() noexcept;
@@ -50,7 +50,9 @@ public:
         return {store_, counted, params_.node_timeout};
     }
     /// Evicts until the node's total fits node_memory_budget, or returns false.
-    bool fit_node(node_turn& turn, pool_state* asking) noexcept;
+    bool fit_node(node_turn& turn, pool_state* asking) noexcept {
+        return node_limit_ == size_limit::unlimited || fit_limited_node(turn, asking);
+    }
     /// Evicts the pool's private regions, or else the node's coldest. Returns the bytes freed.
     std::size_t evict_anywhere(node_turn& turn, std::size_t bytes, pool_state* asking) noexcept;
 
@@ -80,7 +82,9 @@ private:
         std::size_t ram = 0;
     };
 
+    bool fit_limited_node(node_turn& turn, pool_state* asking) noexcept;
     const system_limits& system() noexcept;
+    std::size_t find_limit() noexcept;
     std::size_t memlock_room() noexcept;
     std::size_t ram_share() noexcept;
     std::size_t past_own_limit(const refusal& refused, const pool_state* asking) noexcept;
@@ -91,6 +95,7 @@ private:
     const std::size_t node_limit_;
     region_store& store_ = region_store::process();
     std::optional<system_limits> system_;
+    std::optional<std::size_t> limit_;
     unsigned ranks_on_node_ = 1;
 };
 

@@ -4,7 +4,6 @@ namespace moor {
 namespace {
 
 constexpr unsigned first_table_bits = 8;
-constexpr std::size_t buckets_per_region = 2;
 
 std::uint64_t prime_below(std::uint64_t even) noexcept {
     std::uint64_t candidate = even - 1;
@@ -46,10 +45,8 @@ cached_region* region_index::find(address_range pages, access_rights rights) con
     return nullptr;
 }
 
-void region_index::reserve_one() {
+void region_index::grow() {
     table& outgrown = *tables_.back();
-    if (size_ * buckets_per_region < outgrown.buckets.size()) return;
-
     table& larger = *tables_.emplace_back(std::make_unique<table>(64 - outgrown.shift + 1));
     for (link& bucket : outgrown.buckets) {
         for (region_id next = bucket.exchange(no_region); next != no_region;) {

@@ -34,7 +34,9 @@ public:
     [[nodiscard]] cached_region* find(address_range pages, access_rights rights) const noexcept;
 
     /// Makes sure that the next insert() keeps the buckets short.
-    void reserve_one();
+    void reserve_one() {
+        if (size_ * buckets_per_region >= tables_.back()->buckets.size()) grow();
+    }
     void insert(cached_region& added) noexcept;
     void erase(cached_region& removed) noexcept;
 
@@ -66,6 +68,8 @@ public:
     }
 
 private:
+    static constexpr std::size_t buckets_per_region = 2;
+
     using link = std::atomic<region_id>;
 
     struct table {
@@ -91,6 +95,8 @@ private:
     static unsigned level_of(address_range pages) noexcept {
         return static_cast<unsigned>(std::bit_width((pages.size() - 1) | 1U));
     }
+
+    void grow();
 
     std::atomic<table*> table_;
     std::atomic<std::uint64_t> levels_{0}; ///< One bit for each level that has regions.

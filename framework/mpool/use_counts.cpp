@@ -27,19 +27,6 @@ public:
     sheet& held;
 };
 
-void use_counts::extend(std::size_t count) {
-    grow(common_, count);
-}
-
-tally& use_counts::locked(std::uint32_t id) noexcept {
-    if (id < this_thread.size()) return this_thread[id];
-    try {
-        if (has_process_barrier() && !thread_is_exiting) enroll_thread();
-    } catch (const std::bad_alloc&) { // The thread goes on taking the lock.
-    }
-    return common_[id];
-}
-
 bool use_counts::used_by_other_threads() const noexcept {
     return std::ranges::any_of(sheets_, [](const auto& one) {
         return one->in_use && one->tallies.data() != this_thread.data();
@@ -70,7 +57,6 @@ region_use use_counts::of(std::uint32_t id) const noexcept {
 }
 
 void use_counts::grow(large_array<tally>& tallies, std::size_t count) {
-    if (count <= tallies.size()) return;
     large_array<tally> larger(std::bit_ceil(count));
     for (std::size_t id = 0; id != tallies.size(); ++id) {
         tally::add(larger[id].taken_, tallies[id].taken_);
@@ -85,10 +71,14 @@ use_counts::sheet& use_counts::vacant_sheet() {
     return found != sheets_.end() ? **found : *sheets_.emplace_back(std::make_unique<sheet>());
 }
 
-void use_counts::enroll_thread() {
-    thread_local const sheet_holder holder{vacant_sheet()};
-    grow(holder.held.tallies, common_.size());
-    this_thread = holder.held.tallies;
+void use_counts::enroll_thread() noexcept {
+    if (!has_process_barrier() || thread_is_exiting) return;
+    try {
+        thread_local const sheet_holder holder{vacant_sheet()};
+        if (holder.held.tallies.size() < common_.size()) grow(holder.held.tallies, common_.size());
+        this_thread = holder.held.tallies;
+    } catch (const std::bad_alloc&) { // The thread goes on taking the lock.
+    }
 }
 
 } // namespace moor

@@ -51,9 +51,15 @@ public:
     static std::span<tally> mine() noexcept { return this_thread; }
 
     /// Makes room for ids below `count`.
-    void extend(std::size_t count);
+    void extend(std::size_t count) {
+        if (count > common_.size()) grow(common_, count);
+    }
     /// A tally that the caller may change. Extends mine() if it can.
-    tally& locked(std::uint32_t id) noexcept;
+    tally& locked(std::uint32_t id) noexcept {
+        if (id < this_thread.size()) return this_thread[id];
+        enroll_thread();
+        return common_[id];
+    }
 
     /// Whether flush() has any work, which takes microseconds.
     [[nodiscard]] bool used_by_other_threads() const noexcept;
@@ -71,7 +77,7 @@ private:
 
     static void grow(large_array<tally>& tallies, std::size_t count);
     sheet& vacant_sheet();
-    void enroll_thread();
+    void enroll_thread() noexcept;
 
     [[gnu::tls_model("initial-exec")]] static inline constinit thread_local std::span<tally>
         this_thread;

@@ -35,6 +35,10 @@ void require(bool success, const char* what) {
     }
 }
 
+void check_moor(int status) {
+    if (status != MOOR_SUCCESS) throw std::runtime_error{moor_last_error()};
+}
+
 class moor_cache final : public contestant {
 public:
     moor_cache(std::size_t capacity, bool host_reports, const std::string& monitors) {
@@ -42,7 +46,7 @@ public:
         const std::string memory = "memory=" + monitors;
         const std::array<const char*, 4> params{budget.c_str(), memory.c_str(),
                                                 host_reports ? "memory_host_reports=1" : nullptr};
-        require(moor_open(params.data(), &context_) == 0, "moor_open");
+        check_moor(moor_open(params.data(), &context_));
         if (host_reports) hook_as_open_mpi_does();
 
         const moor_registrar registrar{this,
@@ -51,14 +55,13 @@ public:
                                            return 0;
                                        },
                                        [](void*, void*) {}};
-        require(moor_mpool_create(context_, "grdma", &registrar, &pool_) == 0, "moor_mpool_create");
+        check_moor(moor_mpool_create(context_, "grdma", &registrar, &pool_));
     }
 
     void use(std::span<std::byte* const> addresses, std::size_t length) override {
         for (std::byte* address : addresses) {
             moor_region* region = nullptr;
-            require(moor_mpool_acquire(pool_, address, length, MOOR_ACCESS_ALL, &region) == 0,
-                    "moor_mpool_acquire");
+            check_moor(moor_mpool_acquire(pool_, address, length, MOOR_ACCESS_ALL, &region));
             moor_mpool_release(pool_, region);
         }
     }

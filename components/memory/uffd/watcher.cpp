@@ -52,12 +52,14 @@ void watcher::end_session_after_fork() noexcept {
 }
 
 bool watcher::watch(address_range pages) noexcept {
+    if (session_ && session_->last_found.covers(pages)) return true;
     try {
         if (std::exchange(may_restart_, false)) start_session();
         if (!session_) return false;
         for (std::uintptr_t next = pages.begin; next < pages.end;) {
             const auto known = session_->watched.find(next);
             if (known != session_->watched.end()) {
+                session_->last_found = {known->lower(), known->upper()};
                 next = known->upper();
             } else if (!watch_area_at(next)) {
                 return false;
@@ -85,6 +87,7 @@ bool watcher::watch_area_at(std::uintptr_t address) {
 
 void watcher::forget(address_range lost) noexcept {
     if (!session_) return;
+    session_->last_found = {};
     try {
         session_->watched.subtract(interval_of(lost));
     } catch (const std::bad_alloc&) {

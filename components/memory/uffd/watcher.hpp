@@ -35,6 +35,7 @@ private:
         memory_map map;
         event_reader reader;
         boost::icl::interval_set<std::uintptr_t> watched;
+        address_range last_found; ///< Part of `watched`. Misses tend to fall in one mapping.
     };
 
     watcher() { start_session(); }
