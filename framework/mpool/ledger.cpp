@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cinttypes>
 #include <climits>
+#include <cstdio>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <linux/futex.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -21,7 +22,8 @@ namespace {
 class doorbell_address {
 public:
     explicit doorbell_address(std::uint64_t name) noexcept {
-        fmt::format_to(&address_.sun_path[1], "moor-{:016x}", name);
+        std::snprintf(&address_.sun_path[1], sizeof address_.sun_path - 1, "moor-%016" PRIx64,
+                      name);
     }
 
     [[nodiscard]] const sockaddr* get() const noexcept {

@@ -22,6 +22,28 @@ bool is_silent(const ledger_entry& entry) noexcept {
     return has_request(entry) && entry.overdue == entry.asked;
 }
 
+using entry_set = std::bitset<ledger::most_processes>;
+
+struct ranking {
+    ledger_entry* coldest = nullptr;
+    node_clock::time_point runner_up = any_time;
+};
+
+/// Considers the processes that may have something to give.
+ranking rank_by_coldness(const ledger& node, const entry_set& exhausted) noexcept {
+    ranking found;
+    for (ledger_entry& entry : node.entries()) {
+        const bool silent = is_silent(entry) && &entry != &node.own();
+        if (entry.evictable == 0 || silent || exhausted[node.number_of(entry)]) continue;
+        ledger_entry* warmer = &entry;
+        if (found.coldest == nullptr || entry.coldest.load() < found.coldest->coldest.load()) {
+            std::swap(found.coldest, warmer);
+        }
+        if (warmer != nullptr) found.runner_up = std::min(found.runner_up, warmer->coldest.load());
+    }
+    return found;
+}
+
 } // namespace
 
 void answer_neighbour(region_store& store) noexcept {
@@ -111,21 +133,11 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
     if (node_ == nullptr) return evict_here({bytes});
     if (found_nothing_) return 0;
 
-    std::bitset<ledger::most_processes> corrected;
-    std::bitset<ledger::most_processes> exhausted;
+    entry_set corrected;
+    entry_set exhausted;
     std::size_t freed = 0;
     for (unsigned selective_left = most_selective_requests; freed < bytes;) {
-        ledger_entry* coldest = nullptr;
-        node_clock::time_point runner_up = any_time;
-        for (ledger_entry& entry : node_->entries()) {
-            const bool silent = is_silent(entry) && &entry != &node_->own();
-            if (entry.evictable == 0 || silent || exhausted[node_->number_of(entry)]) continue;
-            ledger_entry* warmer = &entry;
-            if (coldest == nullptr || entry.coldest.load() < coldest->coldest.load()) {
-                std::swap(coldest, warmer);
-            }
-            if (warmer != nullptr) runner_up = std::min(runner_up, warmer->coldest.load());
-        }
+        const auto [coldest, runner_up] = rank_by_coldness(*node_, exhausted);
         if (coldest == nullptr) break;
 
         const std::uint32_t number = node_->number_of(*coldest);

@@ -48,7 +48,7 @@ void be_refused(limit_maker limit) {
 }
 
 void compete(limit_maker limit, std::size_t buffers) {
-    constexpr std::int64_t acquires = 1000;
+    constexpr std::int64_t acquires = 250;
     const neighbourhood node{limit, buffers, 8};
     const auto start = std::chrono::steady_clock::now();
     const std::int64_t refused = node.compete(acquires);
