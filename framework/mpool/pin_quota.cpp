@@ -1,7 +1,6 @@
 #include "framework/mpool/pin_quota.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include <fmt/format.h>
 
@@ -18,9 +17,9 @@ std::string show_limit(std::size_t bytes) {
 
 } // namespace
 
-pin_quota::pin_quota(runtime& owner, budget_params params)
+pin_quota::pin_quota(runtime& owner, const budget_params& params)
     : owner_{owner},
-      params_{std::move(params)},
+      params_{params},
       node_limit_{params_.node_memory_budget.bytes.value_or(size_limit::unlimited)} {
     const std::lock_guard lock{store_};
     store_.attach_budget();

@@ -27,7 +27,7 @@ constexpr bool is_shortage(int cause) noexcept {
 /// Holds pins to one context's limits, and finds room when they or the system refuse.
 class pin_quota {
 public:
-    pin_quota(runtime& owner, budget_params params);
+    pin_quota(runtime& owner, const budget_params& params);
     pin_quota(const pin_quota&) = delete;
     pin_quota& operator=(const pin_quota&) = delete;
     ~pin_quota();
