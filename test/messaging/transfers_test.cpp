@@ -181,7 +181,7 @@ TEST(BusyRank, ServesOnePeerWithoutHoardingAnothersFlood) {
     for (waiter& each : flood) {
         if (job[2].link().send(job[2].to(0), 0, {}, message, each)) each.outcome = status::success;
     }
-    for (int round = 0; round < 100; ++round) ASSERT_EQ(count_from(1), status::success);
+    for (int round = 0; round < 100; ++round) ASSERT_EQ(count_from(1), status::success) << round;
     EXPECT_FALSE(flood.back().outcome) << "all 6 MB went to a rank that is not receiving";
 
     EXPECT_EQ(count_from(2), status::success) << "a request behind the flood must get through";

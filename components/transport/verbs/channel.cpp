@@ -152,6 +152,7 @@ void verbs_channel::take_control(std::uint32_t flags) noexcept {
     if ((flags & message_header::wake) != 0 && !closing_) {
         wanted_flags_ |= message_header::wake_seen;
         held_back_ = false;
+        board_.offered.events.needs_polling();
     }
     if ((flags & message_header::wake_seen) != 0) wake_unseen_ = false;
     mark_due();
