@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <moor/handover.hpp>
 #include <moor/installation.hpp>
 #include <moor/runtime.hpp>
 
@@ -22,6 +23,12 @@ std::vector<std::string> component_folders(const setting_table& settings) {
     std::vector<std::string> folders = split(params.component_path, ':');
     folders.push_back(installed_component_folder());
     return folders;
+}
+
+help_sink standard_error_sink() {
+    return [warned = handover::receive().warned](const help_message& message) {
+        if (!warned.contains({message.topic, message.subject})) print_message(message.text);
+    };
 }
 
 } // namespace
@@ -54,7 +61,7 @@ catalog list_defaults(const blueprint& plan, const runtime_options& options) {
 struct runtime::state {
     state(const blueprint& layout, runtime_options options)
         : plan{layout},
-          help{std::move(options.sink)},
+          help{options.sink ? std::move(options.sink) : standard_error_sink()},
           settings{options, help},
           components{plan.frameworks, component_folders(settings), help} {}
 

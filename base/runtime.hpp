@@ -24,7 +24,6 @@ struct blueprint {
 struct runtime_options {
     std::vector<setting> settings{}; ///< The program's own, each ranked by its source.
     help_sink sink{};
-    file_settings launch_files{}; ///< Copies from the launching node, for a node that lacks them.
 };
 
 /// Lists what exists, with default values, however bad the settings are. Prints nothing.

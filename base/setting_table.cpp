@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <moor/handover.hpp>
 #include <moor/installation.hpp>
 #include <moor/param_file.hpp>
 
@@ -40,12 +41,14 @@ void check_limits(const setting& given) {
 
 setting_table::setting_table(const runtime_options& options, help_desk& help) {
     const std::string etc = installed_config_folder();
+    const handover launched = handover::receive();
+    add(launched.settings);
     add(options.settings);
     add(read_if_present(etc + "/moor-mca-params.conf", source_kind::system_file));
-    add_user_file("~/.moor/mca-params.conf", source_kind::user_file, options.launch_files);
+    add_user_file("~/.moor/mca-params.conf", source_kind::user_file, launched.files);
     add(environment_settings("MOOR_MCA_"));
     add(read_if_present(etc + "/moor-mca-params-override.conf", source_kind::override_file));
-    add_param_files(options.launch_files, help);
+    add_param_files(launched.files, help);
 }
 
 const setting* setting_table::find(std::string_view name) const {

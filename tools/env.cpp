@@ -57,8 +57,6 @@ std::string component_path() {
 handover gather(runtime_options options) {
     const handover inherited = handover::receive();
     handover result;
-    options.settings.insert(options.settings.begin(), inherited.settings.begin(),
-                            inherited.settings.end());
     options.sink = [&](const help_message& message) {
         const auto key = *result.warned.emplace(message.topic, message.subject).first;
         if (!inherited.warned.contains(key)) print_message(message.text);

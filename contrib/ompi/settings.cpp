@@ -85,13 +85,10 @@ void register_parameters(const mca_base_component_t& component) {
 }
 
 runtime_options job_options() {
-    handover received = handover::receive();
-    std::vector<setting> settings = open_mpi_file_settings();
-    settings.insert(settings.end(), received.settings.begin(), received.settings.end());
-    const auto sink = [warned = std::move(received.warned)](const help_message& message) {
+    const auto sink = [warned = handover::receive().warned](const help_message& message) {
         if (!warned.contains({message.topic, message.subject})) show_once_per_job(message);
     };
-    return {std::move(settings), sink, std::move(received.files)};
+    return {open_mpi_file_settings(), sink};
 }
 
 } // namespace moor::ompi

@@ -9,6 +9,8 @@
 
 #include <gmock/gmock.h>
 
+#include <moor/handover.hpp>
+
 #include "test/base/widget.hpp"
 #include "test/support/folders.hpp"
 
@@ -77,7 +79,11 @@ protected:
 
     runtime open(std::vector<setting> settings = {}, file_settings launch_files = {}) {
         const auto sink = [this](const help_message& message) { messages.push_back(message.text); };
-        return {sample_plan, {std::move(settings), sink, std::move(launch_files)}};
+        if (!launch_files.empty()) {
+            const handover launch{{}, std::move(launch_files), {}};
+            for (const auto& [name, value] : launch.variables()) set_variable(name, value.value());
+        }
+        return {sample_plan, {std::move(settings), sink}};
     }
 
     std::string value_of(std::string_view name, std::vector<setting> settings = {}) {

@@ -110,6 +110,14 @@ TEST_F(Env, ChoosesMoorAndForwardsSettings) {
                 prints("ob1\nself,moor\nmoor\n1\n2m\n"));
 }
 
+TEST_F(Env, ReachesAProgramThatUsesMoorsOwnApi) {
+    const std::string outer = "moor env --mca memory_budget 2k ";
+    EXPECT_THAT(shell(outer + "moor info --get memory_budget"), prints("2048\n"));
+    EXPECT_THAT(shell(outer + "moor info --mca memory_budget 1 --get memory_budget"),
+                prints("1\n"));
+    EXPECT_EQ(occurrences(shell(outer + "--mca statz 1 moor info").err, "statz"), 1);
+}
+
 TEST_F(Env, KeepsTheUsersComponentPath) {
     const std::string own = prefix / "lib/moor/openmpi";
     const words show{"env", "printenv", "OMPI_MCA_mca_base_component_path"};
