@@ -37,6 +37,14 @@ bool is_private(const file_status& status) {
     return (status.st_mode & ALLPERMS) == private_mode && status.st_nlink <= 1;
 }
 
+std::filesystem::path usual_path(const node_file_params& where, const node_file_format& format) {
+    if (where.directory.empty()) {
+        throw error{status::bad_parameter, "node_directory is empty; name a folder"};
+    }
+    return std::filesystem::path{where.directory} /
+           fmt::format("moor-{}-v{}-{}", format.name, format.version, ::geteuid());
+}
+
 /// Anyone may take a name in a shared folder. The user's file is then the first free one of
 /// USUAL.1, USUAL.2 and so on, and stays there even if the usual name comes free again.
 std::string choose_path(const std::filesystem::path& usual) {
@@ -107,17 +115,17 @@ std::uint64_t stamp_of(const node_file_format& format) {
 
 node_file::node_file(const node_file_params& where, const node_file_format& format)
     : start_{nullptr, unmapper{header_size + format.size}} {
-    if (where.directory.empty()) {
-        throw error{status::bad_parameter, "node_directory is empty; name a folder"};
-    }
-    const auto usual = std::filesystem::path{where.directory} /
-                       fmt::format("moor-{}-v{}-{}", format.name, format.version, ::geteuid());
+    const std::filesystem::path usual = usual_path(where, format);
     constexpr int most_races = 100;
     for (int lost = 0; lost < most_races; ++lost) {
         path_ = choose_path(usual);
         if (attach(format)) return;
     }
     fail("keep hold of", path_, EBUSY);
+}
+
+bool node_file::exists(const node_file_params& where, const node_file_format& format) {
+    return is_own_file(status_of(choose_path(usual_path(where, format))));
 }
 
 /// Every opener takes every step, and each step can be repeated, so that a creator who dies

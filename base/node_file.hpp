@@ -46,6 +46,9 @@ public:
     /// with the wrong size, header or permissions is replaced. Throws if the folder is unusable.
     node_file(const node_file_params& where, const node_file_format& format);
 
+    /// Whether some process has made the file.
+    static bool exists(const node_file_params& where, const node_file_format& format);
+
     template <class Layout>
     [[nodiscard]] Layout& as() const noexcept {
         static_assert(alignof(Layout) <= header_size);

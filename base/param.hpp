@@ -94,6 +94,10 @@ void declare_params(binder& bind) {
     Params{}.bind(bind);
 }
 
+/// Reads a command-line option's value as a parameter of that type is read. Throws if it is bad.
+MOOR_EXPORT void parse_option(std::string_view name, std::string_view text, param_field field,
+                              const param_options& options = {});
+
 /// A size as people read it, such as "1.5 MiB".
 MOOR_EXPORT std::string format_size(std::size_t count);
 

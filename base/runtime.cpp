@@ -63,12 +63,25 @@ struct runtime::state {
         : plan{layout},
           help{options.sink ? std::move(options.sink) : standard_error_sink()},
           settings{options, help},
-          components{plan.frameworks, component_folders(settings), help} {}
+          components{plan.frameworks, component_folders(settings), help},
+          observer{std::move(options.observer)} {}
+
+    std::unique_ptr<component> make(selector& choice, const framework_id& framework,
+                                    const std::string& name, const resource_set& offered) const {
+        std::unique_ptr<component> made = choice.make(name, offered);
+        if (made) made->name_ = name;
+        if (observer) {
+            observer({framework, name, offered,
+                      made ? std::nullopt : std::optional{choice.rejected().back().reason}});
+        }
+        return made;
+    }
 
     blueprint plan;
     help_desk help;
     setting_table settings;
     registry components;
+    std::function<void(const attempt&)> observer;
     std::map<std::string_view, verbosity> verbosities; ///< Kept, so that a silent trace is cheap.
 };
 
@@ -127,8 +140,7 @@ std::unique_ptr<component> runtime::make_first(const framework_id& framework,
     selector choice{*this, framework, state_->components, state_->settings};
     for (const std::string& candidate :
          name.empty() ? choice.candidates() : std::vector{choice.require(name)}) {
-        if (auto made = choice.make(candidate, offered)) {
-            made->name_ = candidate;
+        if (auto made = state_->make(choice, framework, candidate, offered)) {
             choice.report_fallbacks();
             return made;
         }
@@ -140,8 +152,7 @@ selection<component> runtime::make_all(const framework_id& framework, const reso
     selector choice{*this, framework, state_->components, state_->settings};
     std::vector<std::unique_ptr<component>> chosen;
     for (const std::string& candidate : choice.candidates()) {
-        if (auto made = choice.make(candidate, offered)) {
-            made->name_ = candidate;
+        if (auto made = state_->make(choice, framework, candidate, offered)) {
             chosen.push_back(std::move(made));
         }
     }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,9 +22,20 @@ struct blueprint {
     void (*declare)(binder&); ///< The parameters that belong to no framework.
 };
 
+/// One try at making a component.
+struct attempt {
+    const framework_id& framework;
+    const std::string& component;
+    const resource_set& offered;
+    std::optional<std::string> failure;
+};
+
 struct runtime_options {
     std::vector<setting> settings{}; ///< The program's own, each ranked by its source.
     help_sink sink{};
+    /// Hears of every attempt, nested ones first, on the thread that selects.
+    std::function<void(const attempt&)> observer{};
+    bool own_settings_only = false; ///< Leaves out the environment and all files.
 };
 
 /// Lists what exists, with default values, however bad the settings are. Prints nothing.

@@ -40,6 +40,10 @@ void check_limits(const setting& given) {
 } // namespace
 
 setting_table::setting_table(const runtime_options& options, help_desk& help) {
+    if (options.own_settings_only) {
+        add(options.settings);
+        return;
+    }
     const std::string etc = installed_config_folder();
     const handover launched = handover::receive();
     add(launched.settings);

@@ -201,6 +201,12 @@ void assign(param_field field, const setting& given, const param_options& option
     }
 }
 
+void parse_option(std::string_view name, std::string_view text, param_field field,
+                  const param_options& options) {
+    assign(field, {std::string{name}, std::string{text}, {source_kind::program, "command line"}},
+           options);
+}
+
 std::string value_text(param_field field) {
     return std::visit(formatter{}, field);
 }
