@@ -1,5 +1,3 @@
-#include "framework/mpool/pin_limits.hpp"
-
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
@@ -12,6 +10,7 @@
 #include <unistd.h>
 
 #include <moor/param.hpp>
+#include <moor/pin_limits.hpp>
 #include <moor/topology.hpp>
 
 namespace moor {
@@ -35,22 +34,6 @@ bool exempt_from_memlock() {
     return (status_field("CapEff:", 16) >> unsigned{CAP_IPC_LOCK} & 1U) != 0;
 }
 
-/// The least value of `file` in a cgroup and its ancestors. "max" is no number, and no limit.
-std::size_t tightest(std::filesystem::path folder, const std::filesystem::path& group,
-                     std::string_view file) {
-    std::size_t least = size_limit::unlimited;
-    const auto consider = [&] {
-        std::size_t value = 0;
-        if (std::ifstream{folder / file} >> value) least = std::min(least, value);
-    };
-    consider();
-    for (const auto& step : group.relative_path()) {
-        folder /= step;
-        consider();
-    }
-    return least;
-}
-
 } // namespace
 
 memlock_limit raise_memlock_limit() {
@@ -70,17 +53,28 @@ std::size_t pinned_by_kernel_count() {
     return status_field("VmPin:", 10) * 1_KiB;
 }
 
-std::size_t usable_ram(const std::filesystem::path& root) {
-    std::size_t least = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
-    const std::filesystem::path mount = root / "sys/fs/cgroup";
+std::vector<std::filesystem::path> cgroup_folders(std::string_view controller,
+                                                  const std::filesystem::path& root) {
+    std::vector<std::filesystem::path> folders;
     std::ifstream groups{root / "proc/self/cgroup"};
     for (std::string id, controllers, group; std::getline(groups, id, ':') &&
                                              std::getline(groups, controllers, ':') &&
                                              std::getline(groups, group);) {
-        if (controllers.empty()) {
-            least = std::min(least, tightest(mount, group, "memory.max"));
-        } else if (controllers == "memory") {
-            least = std::min(least, tightest(mount / "memory", group, "memory.limit_in_bytes"));
+        if (!controllers.empty() && controllers != controller) continue;
+        folders.push_back(root / "sys/fs/cgroup" / controllers);
+        for (const auto& step : std::filesystem::path{group}.relative_path()) {
+            folders.push_back(folders.back() / step);
+        }
+    }
+    return folders;
+}
+
+std::size_t usable_ram(const std::filesystem::path& root) {
+    std::size_t least = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
+    for (const std::filesystem::path& folder : cgroup_folders("memory", root)) {
+        for (const char* const file : {"memory.max", "memory.limit_in_bytes"}) {
+            std::size_t value = 0; // "max" is no number, and no limit.
+            if (std::ifstream{folder / file} >> value) least = std::min(least, value);
         }
     }
     return least;

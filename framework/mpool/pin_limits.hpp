@@ -3,6 +3,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include <moor/export.hpp>
 
 namespace moor {
 
@@ -14,12 +18,24 @@ struct memlock_limit {
 };
 
 /// Raises the soft limit to the hard one first.
-memlock_limit raise_memlock_limit();
+MOOR_EXPORT memlock_limit raise_memlock_limit();
+
+/// Where to raise the hard limit, in indented lines.
+inline constexpr std::string_view memlock_advice =
+    "  in a shell      ulimit -l unlimited\n"
+    "  at login        \"* - memlock unlimited\" in /etc/security/limits.conf\n"
+    "  systemd, Slurm  LimitMEMLOCK=infinity in the unit (slurmd's), and\n"
+    "                  PropagateResourceLimitsExcept=MEMLOCK in slurm.conf\n"
+    "  Docker          --ulimit memlock=-1";
 
 /// The pinned bytes that the kernel charges to this process, moor's or not.
 std::size_t pinned_by_kernel_count();
 
+/// The folders that may hold a controller's limits for this process: its cgroups and their ancestors.
+MOOR_EXPORT std::vector<std::filesystem::path> cgroup_folders(std::string_view controller,
+                                                  const std::filesystem::path& root = "/");
+
 /// The machine's RAM, or the tightest memory limit of this process's cgroups if that is less.
-std::size_t usable_ram(const std::filesystem::path& root = "/");
+MOOR_EXPORT std::size_t usable_ram(const std::filesystem::path& root = "/");
 
 } // namespace moor

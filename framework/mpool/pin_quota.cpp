@@ -101,14 +101,10 @@ std::string pin_quota::explain_shortage(std::size_t needed) {
     const std::size_t others = system().pinned_by_others;
     return fmt::format(
         "{}, but this process's locked-memory limit is {} (hard limit {}){}. Raise it where the "
-        "process starts:\n"
-        "  in a shell      ulimit -l unlimited\n"
-        "  at login        \"* - memlock unlimited\" in /etc/security/limits.conf\n"
-        "  systemd, Slurm  LimitMEMLOCK=infinity in the unit (slurmd's), and\n"
-        "                  PropagateResourceLimitsExcept=MEMLOCK in slurm.conf\n"
-        "  Docker          --ulimit memlock=-1",
+        "process starts:\n{}",
         shortage, show_limit(memlock.soft), show_limit(memlock.hard),
-        others == 0 ? "" : ", of which other libraries have pinned " + format_size(others));
+        others == 0 ? "" : ", of which other libraries have pinned " + format_size(others),
+        memlock_advice);
 }
 
 void pin_quota::join_node() noexcept {

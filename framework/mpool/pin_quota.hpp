@@ -7,10 +7,10 @@
 #include <string>
 
 #include <moor/budget.hpp>
+#include <moor/pin_limits.hpp>
 #include <moor/topology.hpp>
 
 #include "framework/mpool/node_turn.hpp"
-#include "framework/mpool/pin_limits.hpp"
 
 namespace moor {
 
