@@ -17,6 +17,7 @@
 #include <moor/transport.hpp>
 
 #include "framework/mpool/caretaker.hpp"
+#include "framework/mpool/node_member.hpp"
 #include "framework/service/service_thread.hpp"
 
 namespace moor {
@@ -60,7 +61,8 @@ struct context::shared {
     memory_budget budget;
     service_thread service;
     std::atomic<bool> host_reports{params.memory_host_reports};
-    std::mutex making_caretaker;
+    std::mutex making_parts;
+    std::optional<node_member> member;
     std::optional<caretaker> pool_caretaker;
 };
 
@@ -77,8 +79,14 @@ std::unique_ptr<mpool> context::create_mpool(const resource_set& offered, std::s
     return pool;
 }
 
+void context::join_node() {
+    const std::lock_guard lock{shared_->making_parts};
+    if (!shared_->member) shared_->member.emplace(*this);
+}
+
 caretaker& context::pool_caretaker() {
-    const std::lock_guard lock{shared_->making_caretaker};
+    join_node();
+    const std::lock_guard lock{shared_->making_parts};
     if (!shared_->pool_caretaker) {
         shared_->pool_caretaker.emplace(*this, monitor_resources{host_reports()});
     }

@@ -32,6 +32,9 @@ public:
     /// For a host that finds it cannot keep that promise. Call it before the first pool is made.
     void distrust_host() noexcept;
 
+    /// Lets the node's other processes see this one, as its first pool does.
+    void join_node();
+
     memory_budget& budget() noexcept;
     service_thread& service() noexcept;
     statistics& stats() noexcept;

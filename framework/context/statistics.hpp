@@ -15,15 +15,35 @@ namespace moor {
 /// themselves and add their totals when they close.
 class MOOR_EXPORT statistics {
 public:
+    /// Counts copied bytes for one writer at a time, at the cost of a plain addition.
+    class copy_counter {
+    public:
+        explicit copy_counter(statistics& owner);
+        copy_counter(const copy_counter&) = delete;
+        copy_counter& operator=(const copy_counter&) = delete;
+        ~copy_counter();
+
+        void operator+=(std::uint64_t more) noexcept {
+            bytes_.store(bytes_.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
+        }
+
+    private:
+        friend class statistics;
+        statistics& owner_;
+        std::atomic<std::uint64_t> bytes_{0};
+    };
+
     std::atomic<std::uint32_t> rank{0};
+    std::atomic<std::uint32_t> ranks{0}; ///< 0 outside a job.
     std::atomic<std::uint64_t> hits{0};
     std::atomic<std::uint64_t> misses{0};
     std::atomic<std::uint64_t> evictions{0};
-    std::atomic<std::uint64_t> copied{0};
 
     void note_use(const framework_id& framework, const std::string& component);
     void note_connection(const std::string& manager);
 
+    [[nodiscard]] std::uint64_t copied() const;
+    [[nodiscard]] std::uint64_t connections() const;
     [[nodiscard]] std::string line(std::size_t pinned_peak) const;
 
 private:
@@ -32,6 +52,8 @@ private:
     mutable std::mutex mutex_;
     std::map<std::string, std::set<std::string>> used_;
     std::map<std::string, unsigned> connections_;
+    std::set<const copy_counter*> copy_counters_;
+    std::uint64_t copied_by_closed_ = 0;
 };
 
 } // namespace moor

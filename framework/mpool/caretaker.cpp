@@ -16,20 +16,11 @@ caretaker::caretaker(context& owner, monitor_resources offered)
     : monitors_{owner, offered}, chores_{owner.service()} {
     const std::lock_guard serial{chores_};
     const std::lock_guard lock{store_};
-    owner.budget().quota().join_node();
-    subscription requests;
-    if (const ledger* node = store_.node()) {
-        requests = chores_.watch(node->doorbell(), readiness::readable, [this, node] {
-            node->silence_doorbell();
-            answer_neighbour(store_);
-        });
-    }
     subscription losses = chores_.watch(loss_log::process.bell(), readiness::readable,
                                         [this] { unpin_lost_pages(); });
     loss_log::process.arm_bell();
     store_.attach(monitors_);
-    // Only now, so that a failure above drops them while the strand is locked.
-    requests_ = std::move(requests);
+    // Only now, so that a failure above drops it while the strand is locked.
     losses_ = std::move(losses);
 }
 
@@ -38,7 +29,7 @@ caretaker::~caretaker() {
         // After a fork, the strand may be locked by a thread that this process does not have.
         std::unique_lock serial{chores_, std::defer_lock};
         if (::getpid() == process_) serial.lock();
-        for (subscription* chore : {&requests_, &losses_, &next_look_}) *chore = {};
+        for (subscription* chore : {&losses_, &next_look_}) *chore = {};
     }
     const std::lock_guard lock{store_};
     store_.detach(monitors_);

@@ -8,7 +8,7 @@
 namespace moor {
 
 /// What a context's pools share, made with the first of them: the monitors, and the service
-/// thread's chores. Those are to answer neighbours and to unpin pages that the program unmapped.
+/// thread's chore of unpinning pages that the program unmapped.
 class caretaker {
 public:
     caretaker(context& owner, monitor_resources offered);
@@ -25,7 +25,6 @@ private:
     region_store& store_ = region_store::process();
     monitor_set monitors_;
     strand chores_;
-    subscription requests_;
     subscription losses_;
     subscription next_look_;
 };

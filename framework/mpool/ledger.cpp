@@ -35,6 +35,23 @@ private:
     sockaddr_un address_{.sun_family = AF_UNIX, .sun_path = {}};
 };
 
+file_descriptor open_socket() {
+    return file_descriptor{
+        check_errno(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")};
+}
+
+bool ring_from(const file_descriptor& own, const ledger_entry& whom) noexcept {
+    const doorbell_address address{whom.doorbell};
+    return ::sendto(own.get(), "", 0, MSG_NOSIGNAL, address.get(), doorbell_address::size) == 0 ||
+           errno == EAGAIN; // It has rung already.
+}
+
+process_label own_label() noexcept {
+    process_label label{.id = ::getpid()};
+    std::string_view{program_invocation_short_name}.copy(label.name.data(), label.name.size());
+    return label;
+}
+
 struct flock lock_on(std::uint32_t number, short type) noexcept {
     return {.l_type = type, .l_whence = SEEK_SET, .l_start = number, .l_len = 1, .l_pid = 0};
 }
@@ -66,20 +83,29 @@ struct ledger::layout {
     std::array<ledger_entry, most_processes> entries;
 };
 
-ledger::ledger(const node_file_params& where)
-    : file_{where, {"ledger", 3, sizeof(layout)}}, shared_{&file_.as<layout>()} {
+constinit const node_file_format ledger::format{"ledger", 4, sizeof(layout)};
+
+bool ledger::exists(const node_file_params& where) {
+    return node_file::exists(where, format);
+}
+
+ledger::ledger(const node_file_params& where, onlooker /*tag*/)
+    : file_{where, format}, shared_{&file_.as<layout>()} {}
+
+ledger::ledger(const node_file_params& where) : ledger{where, onlooker{}} {
     std::uint64_t name = 0;
     check_errno(::getrandom(&name, sizeof name, 0), "getrandom");
-    doorbell_ = file_descriptor{
-        check_errno(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket")};
+    doorbell_ = open_socket();
     check_errno(::bind(doorbell(), doorbell_address{name}.get(), doorbell_address::size), "bind");
 
     claim_entry();
+    own_->report.label.store(own_label());
+    own_->report.counters.store({});
     own_->doorbell = name;
 }
 
 ledger::~ledger() {
-    if (::getpid() == process_) clear(*own_);
+    if (own_ != nullptr && ::getpid() == process_) clear(*own_);
 }
 
 void ledger::claim_entry() {
@@ -140,9 +166,12 @@ void ledger::silence_doorbell() const noexcept {
 }
 
 bool ledger::ring(const ledger_entry& neighbour) const noexcept {
-    const doorbell_address address{neighbour.doorbell};
-    return ::sendto(doorbell(), "", 0, MSG_NOSIGNAL, address.get(), doorbell_address::size) == 0 ||
-           errno == EAGAIN; // It has rung already.
+    return ring_from(doorbell_, neighbour);
+}
+
+/// Rings that stopped processes leave unread would fill up a socket that was used for all.
+bool ledger::ring_as_onlooker(const ledger_entry& member) {
+    return ring_from(open_socket(), member);
 }
 
 } // namespace moor

@@ -10,6 +10,7 @@
 #include <moor/file_descriptor.hpp>
 #include <moor/node_file.hpp>
 
+#include "framework/mpool/ledger_report.hpp"
 #include "framework/mpool/node_clock.hpp"
 
 namespace moor {
@@ -47,6 +48,8 @@ struct alignas(64) ledger_entry {
     std::atomic<std::uint64_t> wanted;
     shared_time unused_since;
     shared_time deadline;
+
+    ledger_report report;
     std::atomic<std::uint32_t> overdue; ///< The last request that was not answered in time.
 };
 
@@ -66,9 +69,14 @@ public:
 
     /// Throws the reason if the file cannot be made or is full.
     explicit ledger(const node_file_params& where);
+    /// Has no entry and no doorbell of its own.
+    struct onlooker {};
+    ledger(const node_file_params& where, onlooker /*tag*/);
     ledger(const ledger&) = delete;
     ledger& operator=(const ledger&) = delete;
     ~ledger();
+
+    static bool exists(const node_file_params& where);
 
     [[nodiscard]] ledger_entry& own() const noexcept { return *own_; }
     [[nodiscard]] ledger_turn& turn() const noexcept;
@@ -86,9 +94,11 @@ public:
     void silence_doorbell() const noexcept;
     /// Returns false if the neighbour cannot hear it.
     [[nodiscard]] bool ring(const ledger_entry& neighbour) const noexcept;
+    static bool ring_as_onlooker(const ledger_entry& member);
 
 private:
     struct layout;
+    static const node_file_format format;
 
     void claim_entry();
     bool set_lock(const ledger_entry& entry, short type) const noexcept;

@@ -31,9 +31,10 @@ inline constexpr std::string_view memlock_advice =
 /// The pinned bytes that the kernel charges to this process, moor's or not.
 std::size_t pinned_by_kernel_count();
 
-/// The folders that may hold a controller's limits for this process: its cgroups and their ancestors.
-MOOR_EXPORT std::vector<std::filesystem::path> cgroup_folders(std::string_view controller,
-                                                  const std::filesystem::path& root = "/");
+/// The folders that may hold a controller's limits for this process: its cgroups and their
+/// ancestors.
+MOOR_EXPORT std::vector<std::filesystem::path> cgroup_folders(
+    std::string_view controller, const std::filesystem::path& root = "/");
 
 /// The machine's RAM, or the tightest memory limit of this process's cgroups if that is less.
 MOOR_EXPORT std::size_t usable_ram(const std::filesystem::path& root = "/");

@@ -82,6 +82,20 @@ void region_store::leave_node() noexcept {
     tried_ledger_ = false;
 }
 
+process_counters region_store::counters() const noexcept {
+    process_counters total{.cached = in_regions_};
+    for (const pool_state* pool : pools_) {
+        total.hits += pool->hits;
+        total.misses += pool->misses;
+        total.evictions += pool->evictions;
+    }
+    for (region_id id = 0; id != regions_.size(); ++id) {
+        const cached_region& one = region_table::at(id);
+        if (!one.is(region_state::vacant)) total.hits += counts_.of(id).uses - one.uses_at_pin;
+    }
+    return total;
+}
+
 cached_region* region_store::take(pool_state& pool, address_range pages,
                                   access_rights rights) noexcept {
     cached_region* found = pool.index.find(pages, rights);

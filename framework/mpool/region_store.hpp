@@ -78,6 +78,9 @@ public:
     /// Call it once the bytes are really pinned.
     void note_peak() noexcept { peak_ = std::max(peak_, pinned()); }
 
+    /// Those of the open pools. It looks at every region.
+    [[nodiscard]] process_counters counters() const noexcept;
+
     /// Takes a cached region that serves the request, if there is one.
     cached_region* take(pool_state& pool, address_range pages, access_rights rights) noexcept;
     /// Makes a region, held once, for the caller to pin. It counts as pinned from now on.

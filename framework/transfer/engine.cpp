@@ -33,16 +33,17 @@ messenger::engine::engine(context& owner, strand& serial, recipient& program,
       shape_{launcher_->shape()},
       close_timeout_{owner.read<transport_base_params>("transport_base_").close_timeout} {
     owner.stats().rank = shape_.self.rank;
+    owner.stats().ranks = shape_.ranks;
     owner.budget().share_node_with(shape_.ranks_on_node);
+    owner.join_node();
     const std::lock_guard lock{serial_};
     directory_.emplace(owner, board_, transport_resources{serial_, *this, shape_, token::random()});
-    mover_.emplace(board_, owner.budget());
+    mover_.emplace(board_, owner.budget(), owner.stats());
 }
 
 messenger::engine::~engine() {
     const std::lock_guard lock{serial_};
     drain();
-    owner_.stats().copied += mover_->copied();
     mover_.reset();
     directory_.reset();
     assistance_ = {};

@@ -36,8 +36,8 @@ access_rights rights_for_peer(direction way) noexcept {
 
 } // namespace
 
-mover::mover(switchboard& board, const memory_budget& budget) noexcept
-    : board_{board}, policy_{budget} {}
+mover::mover(switchboard& board, const memory_budget& budget, statistics& stats)
+    : board_{board}, policy_{budget}, copied_{stats} {}
 
 void mover::start(peer& with, direction way, std::span<std::byte> local, remote_address remote,
                   completion& done) {

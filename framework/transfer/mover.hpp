@@ -11,6 +11,7 @@
 #pragma once
 
 #include <moor/messenger.hpp>
+#include <moor/statistics.hpp>
 
 #include "framework/transfer/exposure_table.hpp"
 #include "framework/transfer/peer.hpp"
@@ -52,7 +53,7 @@ struct piece : rma_operation {
 
 class mover {
 public:
-    mover(switchboard& board, const memory_budget& budget) noexcept;
+    mover(switchboard& board, const memory_budget& budget, statistics& stats);
 
     exposure_table& exposures() noexcept { return exposures_; }
 
@@ -70,9 +71,6 @@ public:
 
     /// Ends a lost peer's transfers, each once the adapter has let go of it.
     void abandon(peer& lost) noexcept;
-
-    /// Bytes that were copied because they could not be pinned.
-    [[nodiscard]] std::uint64_t copied() const noexcept { return copied_; }
 
 private:
     struct pending_update {
@@ -111,7 +109,7 @@ private:
     slot_table<pending_update> updates_;
     unsigned on_adapter_ = 0;
     std::uint64_t releases_ = 0; ///< Counts ended pinned pieces, after which a pin may succeed.
-    std::uint64_t copied_ = 0;
+    statistics::copy_counter copied_; ///< Because they could not be pinned.
 };
 
 } // namespace moor

@@ -2,7 +2,8 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "framework/mpool/pin_limits.hpp"
+#include <moor/pin_limits.hpp>
+
 #include "test/mpool/child.hpp"
 #include "test/mpool/restrictions.hpp"
 #include "test/mpool/rig.hpp"
