@@ -37,4 +37,4 @@ include/moor/.linked: Makefile
 	done && touch $@
 
 clean-local:
-	rm -rf include
+	rm -rf include manual

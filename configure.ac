@@ -31,6 +31,7 @@ MOOR_REQUIRE_MODULE([RDMACM], [librdmacm], [librdmacm-dev])
 MOOR_REQUIRE_MODULE([CLI11], [CLI11], [libcli11-dev])
 MOOR_REQUIRE_MODULE([JSON], [nlohmann_json], [nlohmann-json3-dev])
 MOOR_REQUIRE_MODULE([OMPI], [ompi-c >= 4.1 ompi-c < 4.2], [libopenmpi-dev])
+MOOR_REQUIRE_MODULE([SMARTCOLS], [smartcols], [libsmartcols-dev])
 m4_include([components/all.m4])
 m4_include([test/configure.m4])
 MOOR_REPORT_MISSING

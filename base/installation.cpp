@@ -44,6 +44,10 @@ std::string installed_component_folder() {
     return library_folder() / "moor";
 }
 
+std::string installed_btl() {
+    return installed_component_folder() + "/openmpi/mca_btl_moor.so";
+}
+
 std::string installed_config_folder() {
     return relocated(configured(MOOR_SYSCONFDIR));
 }

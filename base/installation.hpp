@@ -9,5 +9,7 @@ namespace moor {
 
 MOOR_EXPORT std::string installed_component_folder();
 MOOR_EXPORT std::string installed_config_folder();
+/// The Open MPI plug-in's file.
+MOOR_EXPORT std::string installed_btl();
 
 } // namespace moor

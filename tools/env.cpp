@@ -16,7 +16,8 @@
 #include <moor/handover.hpp>
 #include <moor/installation.hpp>
 
-#include "tools/subcommand.hpp"
+#include "tools/commands.hpp"
+#include "tools/json.hpp"
 
 namespace moor::tools {
 namespace {
@@ -26,14 +27,14 @@ using words = std::vector<std::string>;
 constexpr const char* path_variable = "OMPI_MCA_mca_base_component_path";
 
 std::string btl_folder() {
-    std::string folder = installed_component_folder() + "/openmpi";
-    if (!std::filesystem::exists(folder + "/mca_btl_moor.so")) {
+    const std::filesystem::path btl = installed_btl();
+    if (!std::filesystem::exists(btl)) {
         throw error{status::not_available,
-                    fmt::format("the Open MPI plug-in {}/mca_btl_moor.so is missing; run `make "
+                    fmt::format("the Open MPI plug-in {} is missing; run `make "
                                 "install`, then the installed moor",
-                                folder)};
+                                btl.string())};
     }
-    return folder;
+    return btl.parent_path();
 }
 
 /// Open MPI stops at the first folder that is missing, so moor's precedes the user's.
@@ -120,33 +121,30 @@ int execute(words command, const environment_changes& changes) {
     return cause == ENOENT ? not_found : not_executable;
 }
 
-int run(words command, runtime_options options) {
+} // namespace
+
+int run(const env_request& asked, runtime_options options) {
+    words command = asked.command;
     if (!command.empty() && command.front() == "--") command.erase(command.begin());
     if (!command.empty() && command.front().starts_with('-')) {
         throw error{status::bad_parameter,
                     fmt::format("env has no option {}; a command's options follow its name",
                                 command.front())};
     }
+    if (!command.empty() && asked.json) {
+        throw error{status::bad_parameter, "env --json only prints; leave out it or the command"};
+    }
     handover settings = gather(std::move(options));
     if (!command.empty()) return execute(std::move(command), job_environment(settings));
 
     // A shell would keep the copies long after the files had changed.
     settings.files.clear();
-    print_for_shell(job_environment(settings));
+    if (asked.json) {
+        print_json(job_environment(settings));
+    } else {
+        print_for_shell(job_environment(settings));
+    }
     return EXIT_SUCCESS;
 }
-
-action define(CLI::App& options) {
-    // CLI11 hands whatever follows `--` to the parent.
-    CLI::App* const parent = options.get_parent();
-    options.prefix_command()->preparse_callback([=](std::size_t) { parent->prefix_command(); });
-    return [=](runtime_options given) { return run(parent->remaining(true), std::move(given)); };
-}
-
-} // namespace
-
-const subcommand env_command{
-    "env", "Run the command that follows so that Open MPI uses moor, or print that environment",
-    "moor env --mca memory_budget 64m mpirun -n 4 ./app\n  eval \"$(moor env)\"", define};
 
 } // namespace moor::tools

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -5,8 +6,11 @@
 #include <utility>
 #include <vector>
 
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <fmt/core.h>
 
+#include "tools/manual.hpp"
 #include "tools/subcommand.hpp"
 
 namespace moor::tools {
@@ -35,22 +39,56 @@ std::vector<setting> settings_of(const mca_options& options) {
     return settings;
 }
 
+/// What the parser knows of a command, for its help, its man page and its completion.
+manual_page page_of(const CLI::App& options) {
+    manual_page page{.name = options.get_name(), .summary = options.get_description()};
+    for (const CLI::Option* const one : options.get_options()) {
+        const std::string name = one->get_name(one->get_positional(), false);
+        page.options.push_back({name, one->get_option_text(), one->get_description()});
+        if (one->get_positional()) {
+            page.operands +=
+                fmt::format(" {}{}", name, one->get_items_expected_max() > 1 ? "..." : "");
+        } else if (one->get_required()) {
+            page.operands += ' ' + name;
+        }
+    }
+    // The help option is declared first, and of least interest.
+    std::rotate(page.options.begin(), page.options.begin() + 1, page.options.end());
+    page.runs_command = options.get_prefix_command();
+    return page;
+}
+
 int run(int count, char** arguments) {
-    CLI::App app{"Runs MPI jobs through moor, and explains its settings", "moor"};
-    app.set_version_flag("--version", "moor " PACKAGE_VERSION);
+    CLI::App app{"Run MPI jobs over RDMA or shared memory, inside a memory budget", "moor"};
+    app.set_help_flag("-h,--help", "Print this help");
+    app.set_version_flag("--version", "moor " PACKAGE_VERSION, "Print the version");
     app.require_subcommand(0, 1);
+    manual book{.main = page_of(app)};
+    app.formatter_fn([&](const CLI::App* asked, const std::string&, CLI::AppFormatMode) {
+        return book.help(asked->get_name());
+    });
 
     mca_options mca;
     std::map<const CLI::App*, action> actions;
-    for (const subcommand* const known : subcommands) {
-        CLI::App& options = *app.add_subcommand(known->name, known->summary);
+    for (const subcommand& known : subcommands()) {
+        CLI::App& options = *app.add_subcommand(known.name, known.summary);
+        actions[&options] = known.define(options);
         options.add_option("--mca", mca, "Set a parameter; may be repeated")
             ->type_name("NAME VALUE")
             ->option_text("NAME VALUE")
             ->allow_extra_args(false);
-        options.footer(fmt::format("Example:\n  {}", known->example));
-        actions[&options] = known->define(options);
+        manual_page& page = book.commands.emplace_back(page_of(options));
+        page.description = known.description;
+        page.examples.assign(known.examples.begin(), known.examples.end());
     }
+
+    std::string folder;
+    CLI::App& for_build = *app.add_subcommand("write-manual");
+    for_build.add_option("FOLDER", folder)->required();
+    actions[&for_build] = [&](const runtime_options&) {
+        book.write_to(folder);
+        return EXIT_SUCCESS;
+    };
 
     try {
         app.parse(count, arguments);

@@ -4,9 +4,19 @@
 #include <string>
 #include <string_view>
 
-#include <moor/path_record.hpp>
+#include <moor/path.hpp>
 
 namespace moor::tools {
+
+struct lookup {
+    std::string text;
+    path_destination destination;
+    path_search search{};
+};
+
+inline unsigned bytes_in(ibv_mtu mtu) {
+    return 128U << mtu;
+}
 
 /// The active port called DEVICE or DEVICE:PORT. Without a name it is the first, and InfiniBand
 /// comes before Ethernet. Throws if there is none.

@@ -13,17 +13,47 @@ using Command = installed_tree;
 using Info = installed_tree;
 using Env = installed_tree;
 
-TEST_F(Command, GivesHelpWithAnExample) {
-    for (const std::string name : {"env", "info"}) {
-        EXPECT_THAT(moor({name, "--help"}), prints(AllOf(HasSubstr("--mca NAME VALUE"),
-                                                         HasSubstr("Example:\n  moor " + name))));
+/// What bash offers for the last of these words, one a line.
+std::string completions(const std::string& line) {
+    const std::string script = ". \"$0\"; COMP_WORDS=(moor " + line +
+                               "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _moor \"$1\";"
+                               "printf '%s\\n' \"${COMPREPLY[@]}\"";
+    return run({.arguments = {"bash", "-c", script,
+                              installed("share/bash-completion/completions/moor"),
+                              installed("bin/moor")}})
+        .out;
+}
+
+TEST_F(Command, GivesEachSubcommandHelpAManPageAndCompletion) {
+    std::istringstream names{completions("''")};
+    unsigned count = 0;
+    for (std::string name; names >> name; ++count) {
+        const outcome help = moor({name, "--help"});
+        EXPECT_THAT(help, prints(AllOf(HasSubstr("--mca NAME VALUE"),
+                                       HasSubstr("Example:\n  moor " + name))));
+        const outcome page = shell("cat \"" + installed("share/man/man1").string() + "/moor-" +
+                                   name + ".1\" | tr -d '\\\\'");
+        std::istringstream options{completions(name + " -")};
+        for (std::string option; options >> option;) {
+            EXPECT_THAT(help.out, HasSubstr("\n  " + option + ' '));
+            EXPECT_THAT(page.out, HasSubstr(option));
+        }
     }
+    EXPECT_GE(count, 6);
+}
+
+TEST_F(Command, CompletesOptionsParametersAndCommands) {
+    EXPECT_EQ(completions("do"), "doctor\n");
+    EXPECT_EQ(completions("plan --budget 1g --ip"), "--ipoib\n");
+    EXPECT_EQ(completions("top --mca stats 1 --mca memory_bu"), "memory_budget\n");
+    EXPECT_EQ(completions("top --mca stats ''"), "\n");
+    EXPECT_THAT(completions("env --mca stats 1 mpiru"), HasSubstr("mpirun\n"));
 }
 
 TEST_F(Command, RefusesBadUsage) {
     EXPECT_THAT(moor({"inof"}), refuses("inof", "--help"));
     EXPECT_THAT(moor({"info", "--mca", "stats"}), refuses("NAME VALUE"));
-    EXPECT_THAT(moor({"info", "--level", "10"}), refuses("1 to 9"));
+    EXPECT_THAT(moor({"info", "--level", "10"}), refuses("--level", "most allowed is 9"));
     EXPECT_THAT(moor({"info", "--get", "statz"}), refuses("Did you mean stats?"));
     EXPECT_THAT(moor({"info", "--mca", "stats", "1", "--mca", "stats", "0"}), refuses("twice"));
     EXPECT_THAT(moor({"env", "--mca", "stats=1", "true"}), refuses("two words"));

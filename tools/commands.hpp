@@ -1,0 +1,57 @@
+// What each subcommand can be asked. Each run() is given the settings of `--mca` and returns the
+// exit status; what it throws is printed as an error.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <moor/runtime.hpp>
+
+namespace moor::tools {
+
+struct doctor_request {
+    bool json = false;
+};
+int run(const doctor_request& asked, runtime_options options);
+
+struct env_request {
+    std::vector<std::string> command;
+    bool json = false;
+};
+int run(const env_request& asked, runtime_options options);
+
+struct info_request {
+    static constexpr int highest_level = 9;
+
+    std::optional<int> level;
+    std::optional<std::string> name;
+    bool parsable = false;
+    bool json = false;
+};
+int run(const info_request& asked, runtime_options options);
+
+struct path_request {
+    std::vector<std::string> destinations;
+    std::string from;
+    bool json = false;
+};
+int run(const path_request& asked, runtime_options options);
+
+struct plan_request {
+    std::optional<byte_size> budget;
+    std::optional<int> peers;
+    bool ipoib = false;
+    bool json = false;
+};
+int run(const plan_request& asked, runtime_options options);
+
+struct top_request {
+    std::chrono::milliseconds interval{1000};
+    bool once = false;
+    bool json = false;
+};
+int run(const top_request& asked, runtime_options options);
+
+} // namespace moor::tools

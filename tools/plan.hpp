@@ -1,0 +1,23 @@
+// What the kinds of plan share. Each has a file, plan_KIND.cpp.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/commands.hpp"
+
+namespace moor::tools {
+
+struct plan_summary {
+    std::size_t total_bytes = 0;
+    std::vector<std::pair<std::string, std::uint64_t>> settings{};
+    std::string text{}; ///< A file that applies the settings, with the breakdown in comments.
+};
+
+/// `loaded` is the folder where the kernel shows the module's parameters.
+plan_summary plan_ipoib(const plan_request& asked,
+                        const std::string& loaded = "/sys/module/ib_ipoib/parameters");
+
+} // namespace moor::tools

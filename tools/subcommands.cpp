@@ -1,0 +1,143 @@
+#include <memory>
+#include <string>
+
+#include "tools/commands.hpp"
+#include "tools/subcommand.hpp"
+
+namespace moor::tools {
+namespace {
+
+template <class Request, void (*Declare)(CLI::App&, Request&)>
+action define(CLI::App& options) {
+    const auto asked = std::make_shared<Request>();
+    Declare(options, *asked);
+    return [asked](runtime_options given) { return run(*asked, std::move(given)); };
+}
+
+template <class T>
+T& storage_of(T& field) {
+    return field;
+}
+template <class T>
+T& storage_of(std::optional<T>& field) {
+    return field.emplace();
+}
+
+/// Adds an option whose value is written as a parameter's is.
+template <class Field>
+CLI::Option* add_value(CLI::App& options, const char* name, Field& field, const char* help,
+                       const param_options& range = {}) {
+    const auto read = [name, &field, range](const std::string& text) {
+        parse_option(name, text, &storage_of(field), range);
+    };
+    return options.add_option_function<std::string>(name, read, help);
+}
+
+void declare_doctor(CLI::App& options, doctor_request& asked) {
+    options.add_flag("--json", asked.json, "Print the findings as JSON");
+}
+
+action define_env(CLI::App& options) {
+    const auto asked = std::make_shared<env_request>();
+    options.add_flag("--json", asked->json, "Print the variables as JSON, not for a shell");
+    // CLI11 hands whatever follows `--` to the parent.
+    CLI::App* const parent = options.get_parent();
+    options.prefix_command()->preparse_callback([=](std::size_t) { parent->prefix_command(); });
+    return [=](runtime_options given) {
+        asked->command = parent->remaining(true);
+        return run(*asked, std::move(given));
+    };
+}
+
+void declare_info(CLI::App& options, info_request& asked) {
+    add_value(options, "--level", asked.level,
+              "Show parameters that are set, and others up to this level: 1 to 3 serve users (the "
+              "default), 4 to 6 tuners, 7 to 9 developers",
+              {.min = 1, .max = info_request::highest_level})
+        ->option_text("N");
+    CLI::Option* const get =
+        options.add_option("--get", asked.name, "Print one parameter's value")->option_text("NAME");
+    CLI::Option* const json = options.add_flag("--json", asked.json, "Print everything as JSON");
+    options.add_flag("--parsable", asked.parsable, "Print everything as ompi_info --parsable does")
+        ->excludes(get, json);
+}
+
+void declare_path(CLI::App& options, path_request& asked) {
+    options.add_option("DESTINATION", asked.destinations, "A LID, a GID, or LID@GID")->required();
+    options.add_option("--from", asked.from, "Start at this port, not at the first active one")
+        ->option_text("DEVICE[:PORT]");
+    options.add_flag("--json", asked.json, "Print the paths as JSON");
+}
+
+void declare_plan(CLI::App& options, plan_request& asked) {
+    options.add_flag("--ipoib", asked.ipoib, "Plan the options of the kernel module ib_ipoib")
+        ->required();
+    add_value(options, "--budget", asked.budget,
+              "Most memory for one interface's receive buffers, such as 512m or 1.5GiB")
+        ->option_text("SIZE");
+    add_value(options, "--peers", asked.peers,
+              "How many nodes may connect to this one; by default the module's 128", {.min = 1})
+        ->option_text("N");
+    options.add_flag("--json", asked.json, "Print the plan as JSON");
+}
+
+void declare_top(CLI::App& options, top_request& asked) {
+    add_value(options, "--interval", asked.interval,
+              "Time between updates, such as 500ms or 5s; by default 1s", {.min = 100})
+        ->option_text("TIME");
+    options.add_flag("--once", asked.once, "Print once, even on a terminal");
+    options.add_flag("--json", asked.json, "Print once, as JSON");
+}
+
+} // namespace
+
+std::span<const subcommand> subcommands() {
+    static const std::vector<subcommand> all{
+        {"doctor",
+         "Check this node, or a job's ranks, for what makes RDMA jobs fail",
+         "Reads the settings, limits and adapters, starts the components as a job would, and "
+         "gives a fix for each finding. It changes nothing. The exit status is 1 if something will "
+         "make jobs fail; having no adapter is no such fault.\n"
+         "Ranks often have other limits than your shell. Under a launcher, every rank is checked "
+         "and one prints the findings, grouped.",
+         {"moor doctor", "mpirun -n 8 moor doctor"},
+         define<doctor_request, declare_doctor>},
+        {"env",
+         "Run a command so that Open MPI uses moor",
+         "Checks the settings, and runs COMMAND with the variables that take them to every rank. "
+         "Options before COMMAND are moor's, and those after it are its own. Without a command, "
+         "prints the variables for a shell.",
+         {"moor env --mca memory_budget 64m mpirun -n 4 ./app", "eval \"$(moor env)\""},
+         define_env},
+        {"info",
+         "Show the components and the parameters",
+         "Lists the installed components, any plug-ins that were skipped, and parameters with "
+         "their values, sources and help.",
+         {"moor info --level 9", "moor info --mca memory_budget 1.5g --get memory_budget"},
+         define<info_request, declare_info>},
+        {"path",
+         "Resolve LIDs or GIDs as a job would",
+         "Prints one path record a line, from the node's cache, the subnet administrator or the "
+         "addresses alone. The exit status is 1 if any destination has no path.",
+         {"moor path 7 0x1c fe80::2:c903:1:2345"},
+         define<path_request, declare_path>},
+        {"plan",
+         "Turn a memory budget into settings",
+         "IPoIB's connected mode, on an adapter without shared receive queues, gives each inbound "
+         "connection buffers of its own. This prints the line for /etc/modprobe.d that holds them "
+         "to a budget. Without --budget, it reports what the loaded module can consume. It changes "
+         "nothing.",
+         {"moor plan --ipoib --budget 512m --peers 200", "moor plan --ipoib"},
+         define<plan_request, declare_plan>},
+        {"top",
+         "Watch your moor processes on this node",
+         "Shows each process's pinned and cached bytes against its budget and, since it started, "
+         "its cache's hit rate and evictions, the bytes copied for want of a pin, and the RDMA "
+         "connections made. Press q to quit. When not on a terminal, it prints once.",
+         {"moor top", "moor top --json"},
+         define<top_request, declare_top>},
+    };
+    return all;
+}
+
+} // namespace moor::tools
