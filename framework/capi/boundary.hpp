@@ -6,6 +6,7 @@
 #include <new>
 #include <string_view>
 
+#include <moor/cancellation_hold.hpp>
 #include <moor/context.hpp>
 #include <moor/moor.h>
 
@@ -28,6 +29,7 @@ T& required(T* argument, const char* name) {
 /// Hands what `make` returns to a C caller, or else NULL and the status of what it throws.
 template <class T, class Make>
 int create(T** out, Make make) noexcept {
+    const cancellation_hold uncancelled;
     try {
         required(out, "out") = nullptr;
         *out = make().release();

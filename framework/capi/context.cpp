@@ -35,6 +35,7 @@ int moor_open(const char* const* params, moor_context** out) {
 }
 
 void moor_close(moor_context* context) {
+    const moor::cancellation_hold uncancelled;
     delete context;
 }
 

@@ -1,4 +1,5 @@
-/* moor's C API. Calls return 0 or a status, and are safe from any thread. */
+/* moor's C API. Calls return 0 or a status, and are safe from any thread.
+ * None is a cancellation point. */
 #ifndef MOOR_H
 #define MOOR_H
 
@@ -48,7 +49,8 @@ enum moor_access {
     MOOR_ACCESS_ALL = 15
 };
 
-/* Pins whole pages for a pool. Of moor's calls, these may make only moor_invalidate. */
+/* Pins whole pages for a pool. Of moor's calls, these may make only moor_invalidate.
+ * With memory_host_reports, they must not act on pthread_cancel; otherwise moor puts it off. */
 typedef struct {
     void* user;
     /* Returns 0 or an errno. After ENOMEM or EAGAIN, the pool evicts and tries again. */
@@ -71,15 +73,17 @@ void moor_mpool_destroy(moor_mpool* pool);
  * When nothing more can be evicted, promptly returns MOOR_OUT_OF_RESOURCE and prints nothing. */
 int moor_mpool_acquire(moor_mpool* pool, const void* address, size_t length, unsigned access,
                        moor_region** out);
-/* Any thread may release what another acquired. Ignores a NULL region. */
+/* Any thread may release what another acquired. Ignores a NULL region.
+ * Releasing twice is an error, like freeing twice: a region may then be unpinned while held. */
 void moor_mpool_release(moor_mpool* pool, moor_region* region);
-/* What the registrar's pin made. */
+/* What the registrar's pin made, or NULL for a NULL region. */
 void* moor_region_handle(const moor_region* region);
 
 typedef struct moor_buffer moor_buffer;
 
 /* Allocates whole, zeroed pages and keeps them pinned. They lie on the NUMA node of `adapter`
- * (such as "mlx5_0") or, if that is NULL, of this process. */
+ * (such as "mlx5_0") or, if that is NULL, of this process. Placement is advice: an unknown name
+ * is no error. */
 int moor_mpool_allocate(moor_mpool* pool, size_t length, unsigned access, const char* adapter,
                         moor_buffer** out);
 /* Call it before the pool is destroyed. Ignores NULL. */

@@ -1,5 +1,8 @@
 #include <cerrno>
 #include <cstdlib>
+#include <string>
+#include <system_error>
+#include <utility>
 
 #include <moor/pinned_buffer.hpp>
 
@@ -15,6 +18,9 @@ static_assert(access_rights{MOOR_ACCESS_LOCAL_WRITE} == access_rights::local_wri
               access_rights{MOOR_ACCESS_ALL} == access_rights::all);
 
 constexpr const char* bad_access = "access has bits that are not in MOOR_ACCESS_ALL";
+
+/// The errno of this thread's last pin, until a failed call has reported it.
+[[gnu::tls_model("initial-exec")]] constinit thread_local int last_refusal = 0;
 
 struct c_pinned final : pinned {
     ~c_pinned() override {
@@ -38,7 +44,8 @@ public:
         if (!made) return ENOMEM;
         const int cause = calls_.pin(calls_.user, const_cast<std::byte*>(pages.data()),
                                      pages.size(), static_cast<unsigned>(rights), &made->handle);
-        if (cause != 0) return std::abs(cause); // Many libraries negate it.
+        last_refusal = std::abs(cause); // Many libraries negate it.
+        if (cause != 0) return last_refusal;
         made->calls = &calls_;
         result = std::move(made);
         return 0;
@@ -48,10 +55,22 @@ private:
     moor_registrar calls_;
 };
 
+/// Adds the registrar's reason, if it gave one, to moor_last_error().
+int with_refusal(int code) noexcept {
+    const int cause = std::exchange(last_refusal, 0);
+    if (cause == 0) return code;
+    try {
+        return fail(static_cast<status>(code), std::string{moor_last_error()} + " (pin: " +
+                                                   std::generic_category().message(cause) + ")");
+    } catch (const std::bad_alloc&) {
+        return code;
+    }
+}
+
 [[gnu::cold, gnu::noinline]] int refuse_acquire(status code, std::string_view text,
                                                 moor_region** out) noexcept {
     if (out != nullptr) *out = nullptr;
-    return fail(code, text);
+    return with_refusal(fail(code, text));
 }
 
 } // namespace
@@ -86,6 +105,7 @@ int moor_mpool_create(moor_context* context, const char* component, const moor_r
 }
 
 void moor_mpool_destroy(moor_mpool* pool) {
+    const moor::cancellation_hold uncancelled;
     delete pool;
 }
 
@@ -111,12 +131,13 @@ void moor_mpool_release(moor_mpool* pool, moor_region* region) {
 }
 
 void* moor_region_handle(const moor_region* region) {
+    if (region == nullptr) return nullptr;
     return reinterpret_cast<const moor::region*>(region)->handle<moor::capi::c_pinned>().handle;
 }
 
 int moor_mpool_allocate(moor_mpool* pool, size_t length, unsigned access, const char* adapter,
                         moor_buffer** out) {
-    return create(out, [&] {
+    const int code = create(out, [&] {
         const moor_mpool& from = required(pool, "pool");
         if (access > MOOR_ACCESS_ALL) {
             throw moor::error{moor::status::bad_parameter, moor::capi::bad_access};
@@ -125,6 +146,7 @@ int moor_mpool_allocate(moor_mpool* pool, size_t length, unsigned access, const 
                                              moor::access_rights{access},
                                              adapter != nullptr ? adapter : "");
     });
+    return code == MOOR_SUCCESS ? code : moor::capi::with_refusal(code);
 }
 
 void moor_buffer_free(moor_buffer* buffer) {

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <moor/cancellation_hold.hpp>
 #include <moor/error.hpp>
 
 namespace moor {
@@ -36,6 +40,16 @@ void loss_log::fill(std::uint64_t ticket, address_range lost) noexcept {
     claimed.lost = lost;
     claimed.filled.store(ticket + 1, std::memory_order_release);
     if ((armed_ && armed_.exchange(false)) || ticket - applied_ == capacity / 2) ring();
+}
+
+/// A real-time thread that only yields never gives way to an ordinary one.
+void loss_log::let_writer_run(unsigned earlier_tries) noexcept {
+    constexpr unsigned most_yields = 16;
+    if (earlier_tries < most_yields) {
+        std::this_thread::yield();
+    } else {
+        std::this_thread::sleep_for(std::chrono::microseconds{50});
+    }
 }
 
 std::uint64_t loss_log::pack(address_range range) noexcept {
@@ -72,7 +86,10 @@ int loss_log::bell() {
 void loss_log::ring() noexcept {
     const int callers_errno = errno;
     ++ringers_;
-    if (const int bell = bell_plus_one_ - 1; bell >= 0) ::eventfd_write(bell, 1);
+    if (const int bell = bell_plus_one_ - 1; bell >= 0) {
+        const eventfd_t once = 1;
+        ::syscall(SYS_write, bell, &once, sizeof once); // libc's write is a cancellation point.
+    }
     --ringers_;
     errno = callers_errno;
 }
@@ -83,8 +100,9 @@ void loss_log::silence_bell() noexcept {
 }
 
 void loss_log::close_bell() noexcept {
+    const cancellation_hold uncancelled;
     const int bell = bell_plus_one_.exchange(0) - 1;
-    while (ringers_ != 0) std::this_thread::yield();
+    for (unsigned tries = 0; ringers_ != 0; ++tries) let_writer_run(tries);
     if (bell >= 0) ::close(bell);
 }
 

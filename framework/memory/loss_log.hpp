@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
-#include <thread>
 
 #include <moor/memory.hpp>
 
@@ -33,8 +32,8 @@ public:
         const std::uint64_t claimed = claimed_.load(std::memory_order_acquire);
         for (std::uint64_t ticket = applied_; ticket != claimed; ++ticket) {
             const entry& next = entries_[ticket % capacity];
-            while (next.filled.load(std::memory_order_acquire) != ticket + 1) {
-                std::this_thread::yield();
+            for (unsigned tries = 0; next.filled.load(std::memory_order_acquire) != ticket + 1;) {
+                let_writer_run(tries++);
             }
             if (next.lost.size() != 0) apply(next.lost);
         }
@@ -65,6 +64,7 @@ private:
         address_range lost;
     };
 
+    static void let_writer_run(unsigned earlier_tries) noexcept;
     static std::uint64_t pack(address_range range) noexcept;
     static address_range unpack(std::uint64_t hull) noexcept;
     void widen_overflow(address_range lost) noexcept;

@@ -20,10 +20,11 @@ void budget_params::bind(binder& bind) {
 }
 
 memory_budget::reservation::reservation(reservation&& other) noexcept
-    : bytes_{std::exchange(other.bytes_, 0)} {}
+    : bytes_{std::exchange(other.bytes_, 0)}, forks_before_{other.forks_before_} {}
 
 memory_budget::reservation& memory_budget::reservation::operator=(reservation other) noexcept {
     std::swap(bytes_, other.bytes_);
+    std::swap(forks_before_, other.forks_before_);
     return *this;
 }
 
@@ -31,7 +32,7 @@ memory_budget::reservation::~reservation() {
     if (bytes_ == 0) return;
     region_store& store = region_store::process();
     const std::lock_guard lock{store};
-    store.unreserve(bytes_);
+    store.unreserve(bytes_, forks_before_);
 }
 
 memory_budget::memory_budget(runtime& owner, const budget_params& params)
@@ -68,6 +69,7 @@ std::optional<memory_budget::reservation> memory_budget::reserve(std::size_t byt
         if (!quota_->make_room(bytes, nullptr, 0)) return std::nullopt;
         store.reserve(bytes);
         made.bytes_ = bytes;
+        made.forks_before_ = store.forks();
     }
     node_turn turn = quota_->begin_attempt(bytes);
     if (!quota_->fit_node(turn, nullptr)) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -38,6 +39,7 @@ public:
     private:
         friend class memory_budget;
         std::size_t bytes_ = 0;
+        std::uint32_t forks_before_ = 0; ///< Tells the parent's reservations from a child's.
     };
 
     memory_budget(runtime& owner, const budget_params& params);

@@ -19,10 +19,10 @@ inline constexpr region_id no_region = 0;
 
 enum class region_state : std::uint8_t {
     vacant,
+    doomed,  ///< Out of the index. The last release unpins it.
     pinning, ///< In the index, so that a loss during the pin finds it.
     open,    ///< Any thread may take it without the lock.
     sealed,  ///< About to be evicted. Only the lock's holder may open it again.
-    doomed,  ///< Out of the index. The last release unpins it.
 };
 
 /// A region as the caches know it. The memory is reused for other regions but never freed while a
@@ -37,6 +37,10 @@ struct alignas(32) cached_region : region {
     }
     [[nodiscard]] bool is(region_state expected) const noexcept {
         return state.load(std::memory_order_acquire) == expected;
+    }
+    /// Whether it is vacant or doomed.
+    [[nodiscard]] bool is_unwanted() const noexcept {
+        return state.load(std::memory_order_acquire) <= region_state::doomed;
     }
     void become(region_state next) noexcept { state.store(next, std::memory_order_release); }
 

@@ -2,7 +2,12 @@
 #include <mutex>
 #include <new>
 
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <moor/caching_pool.hpp>
+#include <moor/cancellation_hold.hpp>
 #include <moor/statistics.hpp>
 
 #include "framework/memory/loss_log.hpp"
@@ -22,12 +27,18 @@ status status_of(int cause) noexcept {
     return cause == EFAULT || cause == EOPNOTSUPP ? status::bad_address : status::failure;
 }
 
+bool has_unmapped_part(address_range pages) noexcept {
+    // MS_ASYNC does nothing else. libc's msync is a cancellation point.
+    return ::syscall(SYS_msync, pages.begin, pages.size(), MS_ASYNC) != 0 && errno == ENOMEM;
+}
+
 } // namespace
 
 class caching_pool::core {
 public:
     core(context& owner, registrar& pins, evictable_by evictors, pool_caps caps)
         : monitors_{owner.pool_caretaker().monitors()},
+          shields_registrar_{!owner.host_reports()},
           state_{evictors},
           pins_{pins},
           caps_{caps},
@@ -65,7 +76,7 @@ public:
             return release_with_lock(held);
         }
         mine[held.id].give_back();
-        if (held.is(region_state::doomed)) [[unlikely]] {
+        if (held.is_unwanted()) [[unlikely]] {
             unpin_if_unwanted(held);
         }
     }
@@ -117,6 +128,7 @@ private:
         if (monitors_.caught_up() || monitors_.catch_up()) [[likely]] {
             return acquire_without_lock(pages, rights, result, id);
         }
+        use_counts::prepare_thread();
         std::unique_lock lock{store_};
         store_.apply_losses();
         // A region that is cached for these pages may be stale. If it is not, it needs no double.
@@ -132,6 +144,7 @@ private:
 
     [[gnu::noinline]] status acquire_with_lock(address_range pages, access_rights rights,
                                                region*& result) noexcept {
+        use_counts::prepare_thread();
         std::unique_lock lock{store_};
         store_.apply_losses();
         cached_region* found = store_.take(state_, pages, rights);
@@ -141,27 +154,36 @@ private:
     }
 
     [[gnu::noinline]] void release_with_lock(cached_region& held) noexcept {
+        const cancellation_hold uncancelled;
+        use_counts::prepare_thread();
         const std::lock_guard lock{store_};
         store_.give_back(held);
     }
 
     [[gnu::noinline]] void unpin_if_unwanted(cached_region& candidate) noexcept {
+        const cancellation_hold uncancelled;
         const std::lock_guard lock{store_};
         store_.unpin_if_unwanted(candidate);
     }
 
     status miss(std::unique_lock<region_store>& lock, address_range pages, access_rights rights,
                 bool keep, region*& result) noexcept {
-        if (pages.size() > caps_.bytes ||
-            !quota_.make_room(pages.size(), &state_, past_caps(pages.size()))) {
+        if (pages.size() > caps_.bytes) return status::out_of_resource;
+        const cancellation_hold uncancelled{shields_registrar_};
+        keep = keep && (asks_monitors_ || state_.churn.is_worth_caching(pages)) &&
+               monitors_.watch(pages);
+        if ((!keep || !state_.refusals.empty()) && would_evict_in_vain(pages, rights, keep))
+            [[unlikely]] {
+            return status::bad_address;
+        }
+        if (!quota_.make_room(pages.size(), &state_, past_caps(pages.size()))) {
             return status::out_of_resource;
         }
         const std::size_t entries = state_.entries;
         const bool expect_refusal = learned_.is_reached(entries);
-        keep = keep && (asks_monitors_ || state_.churn.is_worth_caching(pages));
         cached_region* made = nullptr;
         try {
-            made = &store_.begin_pin(state_, pages, rights, keep && monitors_.watch(pages));
+            made = &store_.begin_pin(state_, pages, rights, keep);
         } catch (const std::bad_alloc&) {
             return status::out_of_resource;
         }
@@ -182,12 +204,21 @@ private:
         const std::lock_guard relocked{store_};
         if (cause != 0) {
             store_.cancel_pin(*made);
+            if (status_of(cause) == status::bad_address) state_.refusals.note(pages, rights);
             return status_of(cause);
         }
+        state_.refusals.forget(pages);
         if (tries > 1 && turn.is_taken()) learned_.note_refusal(entries);
         store_.finish_pin(*made);
         result = made;
         return status::success;
+    }
+
+    /// Room is made before a pin is tried, so it pays to foresee that the pages cannot be pinned.
+    [[gnu::noinline]] bool would_evict_in_vain(address_range pages, access_rights rights,
+                                               bool watched) noexcept {
+        if (past_caps(pages.size()) == 0 && !quota_.needs_eviction(pages.size())) return false;
+        return state_.refusals.repeats(pages, rights) || (!watched && has_unmapped_part(pages));
     }
 
     /// The bytes that the pool must lose before it may have one more region.
@@ -199,6 +230,8 @@ private:
 
     monitor_set& monitors_;
     const bool asks_monitors_ = monitors_.may_lag();
+    /// From cancellation. With host reports, that would make a miss a fifth slower.
+    const bool shields_registrar_;
     const std::uintptr_t page_mask_ = page_size() - 1;
     pool_state state_;
     registrar& pins_;

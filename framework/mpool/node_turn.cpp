@@ -4,6 +4,8 @@
 #include <bitset>
 #include <mutex>
 
+#include <moor/cancellation_hold.hpp>
+
 namespace moor {
 namespace {
 
@@ -159,6 +161,7 @@ std::size_t node_turn::evict_coldest(std::size_t bytes) noexcept {
 }
 
 std::size_t node_turn::ask(ledger_entry& neighbour, const eviction_demand& demand) noexcept {
+    const cancellation_hold uncancelled;
     extend_turn();
     const auto deadline = node_clock::now() + patience_;
     neighbour.wanted = demand.bytes;
@@ -172,7 +175,9 @@ std::size_t node_turn::ask(ledger_entry& neighbour, const eviction_demand& deman
         const bool alive = node_->is_alive(neighbour);
         if (!alive || !rung || node_clock::now() > deadline) {
             neighbour.overdue = request;
-            return alive ? 0 : before;
+            if (alive) return 0;
+            node_->sweep();
+            return before;
         }
         neighbour.answered.sleep_while(seen, nap);
     }

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <moor/cancellation_hold.hpp>
+
 namespace moor {
 namespace {
 
@@ -37,6 +39,7 @@ void pin_quota::share_node_with(unsigned ranks) noexcept {
 
 const pin_quota::system_limits& pin_quota::system() noexcept {
     if (system_) return *system_;
+    const cancellation_hold uncancelled;
     try {
         return system_.emplace(system_limits{raise_memlock_limit(),
                                              excess(pinned_by_kernel_count(), store_.pinned()),
@@ -109,12 +112,21 @@ std::string pin_quota::explain_shortage(std::size_t needed) {
 
 void pin_quota::join_node() noexcept {
     if (store_.has_tried_node()) return;
+    const cancellation_hold uncancelled;
     try {
         store_.join_node(owner_.read<node_file_params>());
     } catch (const std::exception& failure) {
         owner_.trace(mpool::framework, verbosity::component,
                      std::string{"working without the node's ledger: "} + failure.what());
     }
+}
+
+bool pin_quota::needs_eviction(std::size_t bytes) noexcept {
+    if (bytes > excess(limit(), store_.reserved())) return false;
+    if (store_.pinned() > limit() - bytes) return true;
+    const ledger* node = store_.node();
+    return node != nullptr && node_limit_ != size_limit::unlimited &&
+           usage_of(*node).pinned > node_limit_ - bytes;
 }
 
 bool pin_quota::make_room(std::size_t bytes, pool_state* asking,
@@ -169,6 +181,7 @@ std::size_t pin_quota::past_own_limit(const refusal& refused, const pool_state* 
 /// Returns whether another try is worthwhile.
 bool pin_quota::relieve(node_turn& turn, const refusal& refused, pool_state* asking) noexcept {
     if (refused.earlier == most_refusals) return false;
+    const cancellation_hold uncancelled;
     {
         const std::lock_guard lock{store_};
         const std::size_t before = store_.in_regions();

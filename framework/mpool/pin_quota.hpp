@@ -40,6 +40,8 @@ public:
     std::string explain_shortage(std::size_t needed);
     /// Enters the ledger if it can, and otherwise leaves the process to work alone.
     void join_node() noexcept;
+    /// Whether `bytes` more could fit the budgets, but only by evicting.
+    bool needs_eviction(std::size_t bytes) noexcept;
     /// Evicts until `bytes` more fit the process's budget. Evicts nothing if they cannot.
     /// The pool that asks must also lose `past_its_caps` bytes.
     bool make_room(std::size_t bytes, pool_state* asking, std::size_t past_its_caps) noexcept;

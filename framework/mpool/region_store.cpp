@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#include <moor/cancellation_hold.hpp>
+
 #include "framework/memory/loss_log.hpp"
 
 namespace moor {
@@ -22,7 +24,11 @@ region_store::region_store() {
 }
 
 void region_store::restart_after_fork() noexcept {
+    const cancellation_hold uncancelled;
     ++forks_;
+    // What the parent pinned stays on the parent's account.
+    reserved_ = in_regions_ = peak_ = 0;
+    for (pool_state* pool : pools_) pool->bytes = pool->entries = 0;
     loss_log::process.restart_after_fork();
     leave_node();
     unlock();
@@ -34,6 +40,7 @@ void region_store::attach_budget() noexcept {
 
 void region_store::detach_budget() noexcept {
     if (--budgets_ != 0) return;
+    const cancellation_hold uncancelled;
     leave_node();
     loss_log::process.close_bell();
 }
@@ -55,16 +62,23 @@ void region_store::attach(pool_state& pool) {
 }
 
 void region_store::detach(pool_state& pool) noexcept {
+    const cancellation_hold uncancelled;
     doom(pool, address_range::everything(), pool.doomed);
     pool.doomed.clear_and_dispose([this](cached_region* left) {
         const region_use use = counts_.of(left->id);
-        counts_.locked(left->id).give_back(use.holders);
         left->uses_seen = use.uses;
         unpin(*left);
+        // A holder may be another pool's thread that is about to undo a mistaken take.
+        if (use.holders != 0) regions_.retire(*left);
     });
     std::erase(pools_, &pool);
     std::erase(shared_orders_, &pool.order);
-    if (pools_.empty()) regions_.clear();
+    if (!pools_.empty()) return;
+    // No thread can take a region now, so the holds that are left will never end.
+    for (const cached_region& left : regions_.retired()) {
+        counts_.locked(left.id).give_back(counts_.of(left.id).holders);
+    }
+    regions_.clear();
 }
 
 void region_store::join_node(const node_file_params& where) {
@@ -159,9 +173,15 @@ void region_store::give_back(cached_region& held) noexcept {
 }
 
 void region_store::unpin_if_unwanted(cached_region& candidate) noexcept {
-    if (!candidate.is(region_state::doomed)) return;
+    if (!candidate.is_unwanted()) return;
     const region_use use = counts_.of(candidate.id);
-    if (use.holders != 0) return;
+    if (static_cast<std::int64_t>(use.holders) < 0) {
+        // Released twice. Left so, the id's next region would look idle while it is held.
+        counts_.locked(candidate.id).give_back(use.holders);
+    } else if (use.holders != 0) {
+        return;
+    }
+    if (candidate.is(region_state::vacant)) return;
     candidate.uses_seen = use.uses;
     region_list& doomed = candidate.pool.load()->doomed;
     doomed.erase(doomed.iterator_to(candidate));
@@ -170,6 +190,7 @@ void region_store::unpin_if_unwanted(cached_region& candidate) noexcept {
 
 void region_store::apply_losses() noexcept {
     if (loss_log::process.settled()) return;
+    const cancellation_hold uncancelled;
     region_list condemned;
     loss_log::process.drain([&](address_range lost) {
         for (monitor_set* monitors : monitors_) monitors->forget(lost);
@@ -232,6 +253,7 @@ std::size_t region_store::evict(victim_list& victims) noexcept {
 
 void region_store::doom(pool_state& pool, address_range lost, region_list& condemned) noexcept {
     pool.churn.note_loss(lost);
+    pool.refusals.forget(lost);
     pool.index.erase_overlapping(lost, [&](cached_region& stale) {
         pool.churn.note_lost_region(stale.pages(), counts_.of(stale.id).uses != stale.uses_at_pin);
         if (!stale.is(region_state::pinning)) pool.order.remove(stale);
@@ -242,17 +264,17 @@ void region_store::doom(pool_state& pool, address_range lost, region_list& conde
 
 void region_store::unpin(cached_region& unwanted) noexcept {
     unwanted.become(region_state::vacant);
-    if (unwanted.forks_before != forks_) {
+    pool_state& pool = *unwanted.pool;
+    if (unwanted.forks_before == forks_) {
+        pool.bytes -= unwanted.pages().size();
+        --pool.entries;
+        in_regions_ -= unwanted.pages().size();
+    } else {
         // A child shares the parent's descriptors, so it would undo the parent's registration.
         [[maybe_unused]] const moor::pinned* parents = unwanted.pin_.release();
     }
     unwanted.pin_.reset();
-
-    pool_state& pool = *unwanted.pool;
     pool.hits += unwanted.uses_seen - unwanted.uses_at_pin;
-    pool.bytes -= unwanted.pages().size();
-    --pool.entries;
-    in_regions_ -= unwanted.pages().size();
     regions_.vacate(unwanted);
 }
 

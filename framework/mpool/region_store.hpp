@@ -12,6 +12,7 @@
 #include "framework/mpool/churn_record.hpp"
 #include "framework/mpool/eviction_order.hpp"
 #include "framework/mpool/ledger.hpp"
+#include "framework/mpool/refusal_record.hpp"
 #include "framework/mpool/region_index.hpp"
 
 namespace moor {
@@ -30,6 +31,7 @@ struct pool_state {
     std::uint64_t hits = 0; ///< Of the regions that are gone.
     std::uint64_t misses = 0;
     std::uint64_t evictions = 0;
+    refusal_record refusals;
 };
 
 /// Everything that moor has pinned in this process, whatever the context: the kernel's limit is
@@ -73,8 +75,11 @@ public:
     [[nodiscard]] std::size_t reserved() const noexcept { return reserved_; }
     [[nodiscard]] std::size_t in_regions() const noexcept { return in_regions_; }
     [[nodiscard]] std::size_t peak() const noexcept { return peak_; }
+    [[nodiscard]] std::uint32_t forks() const noexcept { return forks_; }
     void reserve(std::size_t bytes) noexcept { reserved_ += bytes; }
-    void unreserve(std::size_t bytes) noexcept { reserved_ -= bytes; }
+    void unreserve(std::size_t bytes, std::uint32_t forks_before) noexcept {
+        if (forks_before == forks_) reserved_ -= bytes;
+    }
     /// Call it once the bytes are really pinned.
     void note_peak() noexcept { peak_ = std::max(peak_, pinned()); }
 

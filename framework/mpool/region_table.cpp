@@ -13,6 +13,7 @@ cached_region& region_table::take_vacant() noexcept {
 
 void region_table::clear() noexcept {
     vacant_.clear();
+    retired_.clear();
     blocks_.clear();
     size_ = 0;
 }

@@ -26,6 +26,11 @@ public:
     }
     cached_region& take_vacant() noexcept;
     void vacate(cached_region& unused) noexcept { vacant_.push_front(unused); }
+    /// Keeps a vacant region from being used again.
+    void retire(cached_region& unused) noexcept {
+        retired_.splice(retired_.end(), vacant_, vacant_.iterator_to(unused));
+    }
+    [[nodiscard]] const region_list& retired() const noexcept { return retired_; }
     /// Frees the memory, once no pool is left that could read it.
     void clear() noexcept;
 
@@ -40,6 +45,7 @@ private:
     std::vector<large_array<cached_region>> blocks_;
     std::size_t size_ = 0;
     region_list vacant_;
+    region_list retired_;
 };
 
 } // namespace moor

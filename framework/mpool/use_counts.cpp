@@ -7,25 +7,26 @@
 #include <moor/biased_mutex.hpp>
 
 namespace moor {
-namespace {
-
-constinit thread_local bool thread_is_exiting = false;
-
-} // namespace
 
 class use_counts::sheet_holder {
 public:
-    explicit sheet_holder(sheet& vacant) noexcept : held{vacant} { held.in_use = true; }
+    sheet_holder() noexcept { current = this; }
     sheet_holder(const sheet_holder&) = delete;
     sheet_holder& operator=(const sheet_holder&) = delete;
     ~sheet_holder() {
-        thread_is_exiting = true;
+        current = nullptr;
         this_thread = {};
-        held.in_use = false;
+        if (held != nullptr) held->in_use = false;
     }
 
-    sheet& held;
+    /// Null until the thread is prepared, and once it is exiting.
+    static inline constinit thread_local sheet_holder* current = nullptr;
+    sheet* held = nullptr;
 };
+
+void use_counts::make_holder() noexcept {
+    thread_local sheet_holder holder;
+}
 
 bool use_counts::used_by_other_threads() const noexcept {
     return std::ranges::any_of(sheets_, [](const auto& one) {
@@ -72,11 +73,13 @@ use_counts::sheet& use_counts::vacant_sheet() {
 }
 
 void use_counts::enroll_thread() noexcept {
-    if (!has_process_barrier() || thread_is_exiting) return;
+    if (!has_process_barrier() || sheet_holder::current == nullptr) return;
     try {
-        thread_local const sheet_holder holder{vacant_sheet()};
-        if (holder.held.tallies.size() < common_.size()) grow(holder.held.tallies, common_.size());
-        this_thread = holder.held.tallies;
+        sheet*& held = sheet_holder::current->held;
+        if (held == nullptr) held = &vacant_sheet();
+        held->in_use = true;
+        if (held->tallies.size() < common_.size()) grow(held->tallies, common_.size());
+        this_thread = held->tallies;
     } catch (const std::bad_alloc&) { // The thread goes on taking the lock.
     }
 }

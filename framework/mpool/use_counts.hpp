@@ -44,11 +44,17 @@ struct region_use {
 ///
 /// A thread changes its tally and then reads the region's state. An evictor changes the state,
 /// calls flush() and then adds the tallies up. So at least one of them notices the other.
-/// All but mine() is called under the store's lock.
+/// All but mine() and prepare_thread() is called under the store's lock.
 class use_counts {
 public:
     /// The calling thread's tallies. For an id past their end, take the lock and use locked().
     static std::span<tally> mine() noexcept { return this_thread; }
+
+    /// Lets the calling thread have tallies of its own. Call it before locking the store, as its
+    /// first call takes the dynamic loader's lock.
+    static void prepare_thread() noexcept {
+        if (this_thread.empty()) make_holder();
+    }
 
     /// Makes room for ids below `count`.
     void extend(std::size_t count) {
@@ -76,6 +82,7 @@ private:
     class sheet_holder;
 
     static void grow(large_array<tally>& tallies, std::size_t count);
+    static void make_holder() noexcept;
     sheet& vacant_sheet();
     void enroll_thread() noexcept;
 

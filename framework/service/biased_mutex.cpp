@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <moor/biased_mutex.hpp>
+#include <moor/cancellation_hold.hpp>
 
 namespace moor {
 namespace {
@@ -55,6 +56,7 @@ bool biased_mutex::exclude_owner() noexcept {
     contested_.store(true, std::memory_order_relaxed);
     process_barrier();
     while (owner_inside_.load(std::memory_order_acquire)) {
+        const cancellation_hold uncancelled;
         // The owner often shares this core, and yielding does not reliably let it run.
         std::this_thread::sleep_for(std::chrono::microseconds{1});
     }

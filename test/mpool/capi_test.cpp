@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <thread>
 
 #include <gmock/gmock.h>
 
@@ -67,7 +68,11 @@ TEST_F(CApi, RefusesSilentlyAndSaysWhyOnRequest) {
     EXPECT_THAT(moor_last_error(), HasSubstr("nothing more can be evicted"));
     refusal = -EFAULT;
     EXPECT_EQ(moor_mpool_acquire(pool, start, page, 0, &region), MOOR_BAD_ADDRESS);
+    EXPECT_THAT(moor_last_error(), HasSubstr("(pin: Bad address)"));
     EXPECT_EQ(region, nullptr);
+    EXPECT_EQ(moor_region_handle(region), nullptr);
+    EXPECT_EQ(moor_mpool_acquire(pool, start, 5 * page, 0, &region), MOOR_OUT_OF_RESOURCE);
+    EXPECT_THAT(moor_last_error(), testing::Not(HasSubstr("pin:")));
     EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
@@ -106,6 +111,41 @@ TEST_F(CApi, AllocatesPinnedPages) {
     EXPECT_EQ(moor_mpool_allocate(pool, ~std::size_t{0}, 0, nullptr, &more), MOOR_OUT_OF_RESOURCE);
     moor_buffer_free(buffer);
     EXPECT_EQ(pinned, 0);
+}
+
+TEST_F(CApi, NoCallIsACancellationPoint) {
+    const temporary_folder node;
+    const std::string directory = "node_directory=" + node.path().string();
+    moor_mpool_destroy(std::exchange(pool, nullptr));
+    moor_close(std::exchange(context, nullptr));
+    for (const bool host_reports : {false, true}) {
+        const std::array<const char*, 3> params{
+            directory.c_str(), host_reports ? "memory_host_reports=1" : nullptr, nullptr};
+        moor_registrar calls = registrar;
+        if (!host_reports) {
+            calls.pin = [](void*, void*, size_t, unsigned, void**) { return ::usleep(0); };
+            calls.unpin = [](void*, void*) { ::usleep(0); };
+        }
+        int failures = -1;
+        bool outlived_cancellation = false;
+        std::thread{[&] {
+            ::pthread_cancel(::pthread_self());
+            int sum = moor_open(params.data(), &context);
+            sum += moor_mpool_create(context, nullptr, &calls, &pool);
+            for (int round = 0; round != 2; ++round) {
+                sum += moor_mpool_acquire(pool, start, page, 0, &region);
+                moor_invalidate(context, start, page);
+                moor_mpool_release(pool, region);
+            }
+            moor_mpool_destroy(std::exchange(pool, nullptr));
+            moor_close(std::exchange(context, nullptr));
+            failures = sum;
+            ::pthread_testcancel();
+            outlived_cancellation = true;
+        }}.join();
+        EXPECT_EQ(failures, 0);
+        EXPECT_FALSE(outlived_cancellation);
+    }
 }
 
 TEST(CApiStatus, HasANameAndWords) {

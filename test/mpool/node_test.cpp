@@ -120,6 +120,19 @@ TEST(Ledger, StaysRightWhenProcessesAreKilledAtAnyInstant) {
     EXPECT_EQ(node[0].entries(), 0);
 }
 
+TEST(Ledger, ANeighbourKilledWhileItIsAskedLeavesItsRoom) {
+    const neighbourhood node{make_node_budget, 4, 2, endless_patience};
+    node[0].use_first(4);
+    node[1].hold_first(0);
+    node[0].process().stop();
+    node[1].process().start([](node_member& own, std::int64_t) {
+        return static_cast<std::int64_t>(own.rig.use(own.buffer(0)));
+    });
+    std::this_thread::sleep_for(200ms);
+    node[0].process().kill();
+    EXPECT_EQ(node[1].process().finish(), 1);
+}
+
 TEST(Ledger, AProcessStoppedAtAnyInstantBlocksNobody) {
     const neighbourhood node{make_node_budget, 6, 2, {{"node_timeout", "20ms"}}};
     node[0].start_competing(-1);

@@ -87,6 +87,62 @@ TEST_P(Pool, BadPagesEvictNothing) {
     EXPECT_EQ(rig.use(at(0)), 1);
 }
 
+TEST_P(Pool, UnmappedPagesEvictNothingFromAFullBudget) {
+    const pool_rig rig{{{"memory_budget", in_pages(2)}}, GetParam()};
+    rig.use(at(0, 2));
+    EXPECT_EQ(rig.hold({reinterpret_cast<const std::byte*>(page), page}).outcome(),
+              status::bad_address);
+    EXPECT_EQ(rig.use(at(0, 2)), 1);
+}
+
+TEST_P(Pool, PagesJustRefusedEvictNothingFromAFullBudget) {
+    pool_rig rig{{{"memory_budget", in_pages(2)}}, GetParam()};
+    rig.pins.refuse = [](address_range) { return EFAULT; };
+    EXPECT_EQ(rig.use(at(5)), 0);
+    EXPECT_EQ(rig.use(at(7)), 0);
+    rig.pins.refuse = {};
+    rig.use(at(0, 2));
+    for (int repeat = 0; repeat != 32; ++repeat) {
+        EXPECT_EQ(rig.hold(at(5)).outcome(), status::bad_address);
+    }
+    EXPECT_EQ(rig.use(at(0, 2)), 1);
+    EXPECT_EQ(rig.use(at(5)), 2);
+    invalidate(range_of(at(7)).begin, 1);
+    EXPECT_EQ(rig.use(at(7, 2)), 3);
+}
+
+TEST_P(Pool, AHoldThatOutlivesItsPoolTouchesNoLaterRegion) {
+    const auto expect_right_counts = [&](const pool_rig& rig) {
+        lease held = rig.hold(at(1));
+        EXPECT_EQ(rig.use(at(2)), 0);
+        held = {};
+        EXPECT_NE(rig.use(at(2)), 0);
+    };
+    const settings one_page{{"memory_budget", in_pages(1)}};
+    {
+        pool_rig rig{one_page, GetParam()};
+        auto closing = rig.owner.create_mpool(mpool_resources{rig.pins}, GetParam());
+        region* left = nullptr;
+        ASSERT_EQ(closing->acquire(at(0), access_rights::all, left), status::success);
+        closing.reset();
+        EXPECT_NE(&*rig.hold(at(1)), left);
+        expect_right_counts(rig);
+    }
+    expect_right_counts(pool_rig{one_page, GetParam()});
+}
+
+TEST_P(Pool, ReleasingAnUnpinnedRegionAgainHarmsNoLaterOne) {
+    pool_rig rig{{{"memory_budget", in_pages(1)}}, GetParam()};
+    region* twice = nullptr;
+    ASSERT_EQ(rig.pool->acquire(at(0), access_rights::all, twice), status::success);
+    rig.pool->release(*twice);
+    invalidate(range_of(at(0)).begin, page);
+    EXPECT_TRUE(rig.owner.budget().reserve(page)); // Applies the loss.
+    rig.pool->release(*twice);
+    const lease held = rig.hold(at(1));
+    EXPECT_EQ(rig.use(at(2)), 0);
+}
+
 TEST_P(Pool, RefusesEmptyAndWrappingRanges) {
     const pool_rig rig{{}, GetParam()};
     rig.use(at(0, 2));

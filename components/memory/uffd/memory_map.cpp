@@ -42,6 +42,12 @@ constexpr std::uint64_t shared_flag = 8;
 /// MAP_HUGETLB pages belong to a file that nobody can open.
 constexpr std::string_view huge_pages_name = "/anon_hugepage (deleted)";
 
+/// Reads the addresses that begin a line of the maps, and moves past them.
+address_range read_range(char*& text) noexcept {
+    const std::uintptr_t begin = std::strtoull(text, &text, 16);
+    return {begin, std::strtoull(text + 1, &text, 16)};
+}
+
 } // namespace
 
 memory_map::memory_map()
@@ -80,8 +86,7 @@ std::optional<mapped_area> memory_map::scan(std::uintptr_t address) {
     std::ifstream maps{maps_path};
     for (std::string line; std::getline(maps, line);) {
         char* rest = line.data();
-        const std::uintptr_t begin = std::strtoull(rest, &rest, 16);
-        const std::uintptr_t end = std::strtoull(rest + 1, &rest, 16);
+        const auto [begin, end] = read_range(rest);
         if (address >= end) continue;
         if (address < begin) break;
 
@@ -95,6 +100,15 @@ std::optional<mapped_area> memory_map::scan(std::uintptr_t address) {
                            permissions.ends_with('p') && (inode == 0 || name == huge_pages_name)};
     }
     return std::nullopt;
+}
+
+bool memory_map::for_each_mapping(const std::function<void(address_range)>& visit) {
+    std::ifstream maps{maps_path};
+    for (std::string line; std::getline(maps, line);) {
+        char* text = line.data();
+        visit(read_range(text));
+    }
+    return maps.eof();
 }
 
 } // namespace moor::uffd

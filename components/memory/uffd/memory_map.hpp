@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include <moor/file_descriptor.hpp>
@@ -23,6 +24,9 @@ public:
 
     /// May wrongly deny for a moment that an area is private and anonymous, but never claims it.
     std::optional<mapped_area> area_at(std::uintptr_t address);
+
+    /// Returns whether it could read them all.
+    static bool for_each_mapping(const std::function<void(address_range)>& visit);
 
 private:
     [[nodiscard]] std::optional<mapped_area> query(std::uintptr_t address);

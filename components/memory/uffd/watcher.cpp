@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#include <moor/cancellation_hold.hpp>
+
 namespace moor::uffd {
 namespace {
 
@@ -40,11 +42,13 @@ void watcher::unshare::operator()(watcher* /*the_one*/) const noexcept {
 }
 
 void watcher::start_session() {
+    const cancellation_hold uncancelled;
     session_ = std::make_unique<session>();
     current_ = session_.get();
 }
 
 void watcher::end_session_after_fork() noexcept {
+    const cancellation_hold uncancelled;
     current_ = nullptr;
     if (session_) session_->reader.abandon();
     session_.reset();
@@ -73,6 +77,8 @@ bool watcher::watch(address_range pages) noexcept {
 
 /// Watches the whole mapping, since watching a part would split it.
 bool watcher::watch_area_at(std::uintptr_t address) {
+    const cancellation_hold uncancelled;
+    if (!session_->allowance.has_room()) return false;
     const auto before = session_->map.area_at(address);
     if (!before || !before->private_anonymous || !session_->reader.watch(before->pages)) {
         return false;
@@ -81,6 +87,7 @@ bool watcher::watch_area_at(std::uintptr_t address) {
     // one mapping with it after the call above, so it is watched.
     const auto after = session_->map.area_at(address);
     if (!after) return false;
+    session_->allowance.count(after->pages);
     session_->watched.add(interval_of(after->pages));
     return true;
 }
@@ -88,6 +95,7 @@ bool watcher::watch_area_at(std::uintptr_t address) {
 void watcher::forget(address_range lost) noexcept {
     if (!session_) return;
     session_->last_found = {};
+    session_->allowance.note_loss();
     try {
         session_->watched.subtract(interval_of(lost));
     } catch (const std::bad_alloc&) {

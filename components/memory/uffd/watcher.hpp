@@ -6,6 +6,7 @@
 #include <boost/icl/interval_set.hpp>
 
 #include "components/memory/uffd/event_reader.hpp"
+#include "components/memory/uffd/mapping_allowance.hpp"
 #include "components/memory/uffd/memory_map.hpp"
 
 namespace moor::uffd {
@@ -34,6 +35,7 @@ private:
     struct session {
         memory_map map;
         event_reader reader;
+        mapping_allowance allowance;
         boost::icl::interval_set<std::uintptr_t> watched;
         address_range last_found; ///< Part of `watched`. Misses tend to fall in one mapping.
     };
