@@ -18,6 +18,7 @@
 namespace moor {
 
 class path_cache;
+class path_turn;
 
 struct path_result {
     std::optional<path_record> path{};
@@ -29,12 +30,14 @@ struct path_result {
 using path_handler = std::function<void(const path_result&)>;
 
 /// A search that ended at once, or one that goes on for as long as this is kept. Destroy it with
-/// the strand locked; its own handler may. It may outlive its finder.
+/// the strand locked; its own handler may. Without a turn, it may outlive its finder.
 struct path_search {
     /// Set if the search ended at once, and then the handler never runs.
     std::optional<path_result> result{};
     /// Otherwise the handler, of which the resolver keeps only a weak pointer.
     std::shared_ptr<path_handler> waiting{};
+    /// Only from path_finder::await_turn.
+    std::shared_ptr<path_turn> turn{};
 };
 
 /// The framework's parameters, path_base_*.
@@ -78,7 +81,11 @@ public:
     /// but not destroy it.
     [[nodiscard]] path_search find(const path_destination& destination, path_handler on_done);
 
-    /// For those who can ask the kernel instead: what the cache holds, and a route to add to it.
+    /// For those who ask the kernel instead. As find(), with no deadline; but a result without a
+    /// path means that the caller may now ask, and should keep the search until it has called
+    /// remember(). The cache is only for the source's partition, and `pkey` may be of another.
+    [[nodiscard]] path_search await_turn(const path_destination& destination, std::uint16_t pkey,
+                                         path_handler on_done);
     [[nodiscard]] std::optional<path_record> cached(const path_destination& destination);
     void remember(const path_record& path);
 

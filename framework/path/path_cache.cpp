@@ -10,11 +10,6 @@ namespace {
 
 using clock = path_cache::clock;
 
-/// A P_Key without its membership bit.
-unsigned partition(std::uint16_t pkey) {
-    return pkey & 0x7fffU;
-}
-
 std::int64_t stamp(clock::time_point time) {
     return std::chrono::nanoseconds{time.time_since_epoch()}.count();
 }

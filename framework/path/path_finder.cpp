@@ -5,6 +5,8 @@
 #include <moor/path.hpp>
 #include <moor/path_cache.hpp>
 
+#include "framework/path/path_turn.hpp"
+
 namespace moor {
 
 struct path_finder::state {
@@ -73,6 +75,18 @@ path_search path_finder::find(const path_destination& destination, path_handler 
         search.result = {.cause = failure.what()};
     }
     if (search.result) search.result = state_->finish(*search.result, destination);
+    return search;
+}
+
+path_search path_finder::await_turn(const path_destination& destination, std::uint16_t pkey,
+                                    path_handler on_done) {
+    path_cache* const cache = state_->cache();
+    if (cache == nullptr) return {.result = path_result{}};
+    path_search search{
+        .turn = std::make_shared<path_turn>(*cache, state_->guard, destination,
+                                            partition(pkey) == partition(state_->source.pkey))};
+    search.result = search.turn->look();
+    if (!search.result) search.turn->wait(std::move(on_done));
     return search;
 }
 

@@ -27,6 +27,11 @@ constexpr ibv_mtu smaller_mtu(ibv_mtu one, ibv_mtu other) noexcept {
     return other == ibv_mtu{} || (one != ibv_mtu{} && one < other) ? one : other;
 }
 
+/// A P_Key without its membership bit.
+constexpr unsigned partition(std::uint16_t pkey) noexcept {
+    return pkey & 0x7fffU;
+}
+
 enum class link_layer { infiniband, ethernet };
 
 /// Where paths start.

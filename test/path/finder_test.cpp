@@ -77,6 +77,27 @@ TEST_F(Finder, PrefersTheKernelsRouteUntilThePortChanges) {
     EXPECT_EQ(find({.lid = 9}).origin, "local");
 }
 
+TEST_F(Finder, GivesTheKernelOneTurnForEachLaneUntilItIsDropped) {
+    path_finder finder{owner, guard, source};
+    for (int round = 0; round < 2; ++round) {
+        std::vector<path_search> searches;
+        int turns = 0;
+        for (std::uint16_t lid = 2; lid < 42; ++lid) {
+            searches.push_back(finder.await_turn({.lid = lid}, source.pkey, {}));
+            turns += searches.back().result ? 1 : 0;
+        }
+        // More only if the machine stalls for so long that a lease runs out.
+        EXPECT_THAT(turns, testing::AllOf(testing::Ge(4), testing::Le(12)));
+    }
+}
+
+TEST_F(Finder, KeepsTheCacheFromAnotherPartition) {
+    path_finder finder{owner, guard, source};
+    finder.remember(path_to(9));
+    EXPECT_EQ(finder.await_turn({.lid = 9}, 0x7fff, {}).result.value().path, path_to(9));
+    EXPECT_EQ(finder.await_turn({.lid = 9}, 0x8001, {}).result.value().path, std::nullopt);
+}
+
 TEST(Selection, SaAloneFailsWithItsReason) {
     job insisting{{{"path", "sa"}}};
     EXPECT_THAT(insisting.find({.lid = 7}).failure, HasSubstr("umad"));

@@ -1,10 +1,10 @@
-#include "components/path/sa/lane.hpp"
-
 #include <set>
 
 #include <gmock/gmock.h>
 
-namespace moor::sa {
+#include <moor/lane.hpp>
+
+namespace moor {
 namespace {
 
 using namespace std::chrono_literals;
@@ -76,4 +76,4 @@ TEST_F(Lane, NeitherDamageNorAClockSetBackClosesItForLong) {
 }
 
 } // namespace
-} // namespace moor::sa
+} // namespace moor

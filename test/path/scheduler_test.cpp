@@ -145,6 +145,25 @@ TEST_F(Scheduler, SaysThatTheAdministratorStayedBusy) {
     EXPECT_THAT(results[0].cause, HasSubstr("stayed busy"));
 }
 
+TEST_F(Scheduler, SaysWhatIsWrongWithAnAnswer) {
+    reply = answer::kind::found;
+    search(join(), 0);
+    ASSERT_TRUE(reaches(results, 1));
+    EXPECT_THAT(results[0].cause, HasSubstr("no LID or no MTU"));
+}
+
+TEST_F(Scheduler, AQueryByTheKernelWaitsForTheLaneAndTakesANeighboursAnswer) {
+    search(join({.timeout = 1h, .first_retry = 8s}), 7);
+    ASSERT_TRUE(reaches(sent, 1));
+    path_finder finder{owner, guard, source};
+    const path_search turn = finder.await_turn(
+        {.lid = 7}, source.pkey, [this](const path_result& result) { results.push_back(result); });
+    ASSERT_FALSE(turn.result);
+    answer_query(0);
+    ASSERT_TRUE(reaches(results, 2));
+    EXPECT_EQ(results[1].path, path_to(7));
+}
+
 TEST_F(Scheduler, TakesALateAnswer) {
     search(join({.timeout = 1h, .first_retry = 4ms}), 7);
     ASSERT_TRUE(reaches(sent, 2));

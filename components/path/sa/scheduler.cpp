@@ -121,7 +121,7 @@ path_result scheduler::record(const query& asked, const answer& received) {
                                      received.status)};
     }
     if (received.path.dlid == 0 || received.path.mtu == ibv_mtu{}) {
-        return {.failure =
+        return {.cause =
                     "the subnet administrator's answer has no LID or no MTU; set "
                     "path=local to do without it"};
     }

@@ -6,19 +6,19 @@
 #include <memory>
 #include <vector>
 
+#include <moor/lane.hpp>
 #include <moor/path.hpp>
 #include <moor/path_cache.hpp>
 
 #include "components/path/sa/channel.hpp"
-#include "components/path/sa/lane.hpp"
 
 namespace moor::sa {
 
 struct query_params {
     std::chrono::milliseconds timeout = std::chrono::seconds{10};
-    std::chrono::milliseconds first_retry{500};
-    std::chrono::milliseconds longest_retry = std::chrono::seconds{4};
-    int max_queries = 4;
+    std::chrono::milliseconds first_retry = default_first_lease;
+    std::chrono::milliseconds longest_retry = default_longest_lease;
+    int max_queries = default_lanes;
 
     void bind(binder& bind);
 };

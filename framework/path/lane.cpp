@@ -1,8 +1,8 @@
-#include "components/path/sa/lane.hpp"
-
 #include <algorithm>
 
-namespace moor::sa {
+#include <moor/lane.hpp>
+
+namespace moor {
 namespace {
 
 using std::chrono::milliseconds;
@@ -69,4 +69,4 @@ void lane_rules::release(path_cache::lane& lane, const lease& held, time_point n
     lane.compare_exchange_strong(expected, lane_state{since_1970(now), level, false}.word());
 }
 
-} // namespace moor::sa
+} // namespace moor

@@ -11,14 +11,18 @@
 
 #include <moor/path_cache.hpp>
 
-namespace moor::sa {
+namespace moor {
+
+inline constexpr int default_lanes = 4;
+inline constexpr std::chrono::milliseconds default_first_lease{500};
+inline constexpr std::chrono::milliseconds default_longest_lease{4000};
 
 struct lease {
     std::uint64_t word; ///< What the lane holds for as long as the lease stands.
     path_cache::clock::time_point taken;
 };
 
-class lane_rules {
+class MOOR_EXPORT lane_rules {
 public:
     using time_point = path_cache::clock::time_point;
 
@@ -38,4 +42,4 @@ private:
     std::minstd_rand jitter_{std::random_device{}()};
 };
 
-} // namespace moor::sa
+} // namespace moor
