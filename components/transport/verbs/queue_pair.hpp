@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
@@ -69,6 +70,8 @@ public:
     void write_off() noexcept { completed(next_id_ - 1, status::unreachable); }
 
     verbs_channel* user = nullptr;
+    /// Once it has no user: when it will have had its time to flush.
+    std::chrono::steady_clock::time_point flushed_at;
     /// Empty for those that start-up paid for.
     std::optional<memory_budget::reservation> cost;
 

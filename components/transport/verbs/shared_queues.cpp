@@ -144,18 +144,25 @@ void shared_queues::take_back(queue_pair& used) noexcept {
     ibv_qp_attr stopped{};
     stopped.qp_state = IBV_QPS_ERR;
     ::ibv_modify_qp(&used.get(), &stopped, IBV_QP_STATE);
+    used.flushed_at = std::chrono::steady_clock::now() + flush_time;
+    if (!grace_) await_flush();
+}
+
+void shared_queues::await_flush() noexcept {
     try {
-        if (!grace_) grace_ = serial_.after(flush_time, [this] { destroy_retired(); });
+        grace_ = serial_.after(flush_time, [this] { destroy_retired(); });
     } catch (const std::exception&) {
         // It goes with the next one, or at the end.
     }
 }
 
 void shared_queues::destroy_retired() noexcept {
+    const auto now = std::chrono::steady_clock::now();
     // Some drivers drop a destroyed queue pair's completions, and others still deliver them.
     drain();
     for (const auto& entry : in_use_) {
-        if (entry.second->user == nullptr) entry.second->destroy();
+        queue_pair& each = *entry.second;
+        if (each.user == nullptr && each.flushed_at <= now) each.destroy();
     }
     drain();
     std::erase_if(in_use_, [this](const auto& entry) {
@@ -165,6 +172,10 @@ void shared_queues::destroy_retired() noexcept {
         if (!each.cost) ++prepaid_;
         return true;
     });
+    if (std::ranges::any_of(in_use_,
+                            [](const auto& entry) { return entry.second->user == nullptr; })) {
+        await_flush();
+    }
     events_.needs_polling();
 }
 

@@ -73,6 +73,7 @@ private:
     std::unique_ptr<queue_pair> create_queue_pair();
     void restock();
     void dispatch(const ibv_wc& completion) noexcept;
+    void await_flush() noexcept;
     void destroy_retired() noexcept;
     [[nodiscard]] std::span<std::byte> buffer_at(std::size_t index) const noexcept;
 
