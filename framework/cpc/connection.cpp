@@ -29,6 +29,16 @@ bool is_shortage(const std::exception& failure) noexcept {
     return ours != nullptr && ours->code() == status::out_of_resource;
 }
 
+/// The longest that a rank can keep calling. The peer's routes mirror ours.
+milliseconds longest_fallback(std::span<const route> routes, milliseconds timeout) noexcept {
+    milliseconds end{};
+    for (const route& way : routes) {
+        const milliseconds search = way.is_first_look ? way.deadline + timeout : 0ms;
+        end = std::max(end, std::min(end, way.latest_start) + search + way.deadline);
+    }
+    return end + timeout; // It may also wait for resources.
+}
+
 } // namespace
 
 connection::connection(connection_host& host, process_name self, process_name peer,
@@ -59,6 +69,7 @@ void connection::open() noexcept {
 }
 
 void connection::call() {
+    while (route_ < routes_.size() && spent_on_routes_ >= routes_[route_].latest_start) ++route_;
     if (route_ == routes_.size()) {
         if (!std::exchange(turned_peer_away_, false)) {
             return fail("no connection manager could connect:" + explain(failures_));
@@ -67,17 +78,32 @@ void connection::call() {
         return host_.set_alarm(4 * longest_pause);
     }
     const route& way = routes_[route_];
+    called_at_ = host_.now();
     try {
         const connection_host::offer ours = host_.prepare(*way.local);
         link_ = way.manager->connect(way.remote, way.listener,
                                      {admission_, self_, ++serial_, ours.terms}, ours.queue_pair,
                                      *this);
     } catch (const std::exception& failure) {
-        return retry_or_move_on(failure.what(), is_shortage(failure));
+        return is_shortage(failure) ? wait_for_resources(failure.what()) : move_on(failure.what());
     }
     manager_ = way.manager;
     phase_ = phase::calling;
-    host_.set_alarm(way.deadline);
+    host_.set_alarm(way.deadline - this_route_.spent);
+}
+
+void connection::searching() noexcept {
+    if (phase_ != phase::calling || !routes_[route_].is_first_look) return;
+    guarded([&] { host_.set_alarm(timeout_); });
+}
+
+void connection::sent() noexcept {
+    if (phase_ != phase::calling || !routes_[route_].is_first_look) return;
+    guarded([&] { host_.set_alarm(routes_[route_].deadline - this_route_.spent); });
+}
+
+void connection::found_no_path(const std::string& reason) noexcept {
+    if (phase_ == phase::calling) guarded([&] { move_on(reason); });
 }
 
 void connection::answered(connection_terms theirs) noexcept {
@@ -95,7 +121,7 @@ void connection::confirm() {
     try {
         link_->confirm();
     } catch (const error& failure) {
-        return retry_or_move_on(failure.what(), ++breaks_ < tries_per_route);
+        return retry_or_move_on(failure.what());
     }
     establish();
 }
@@ -120,10 +146,9 @@ void connection::refused(refusal why) noexcept {
         case refusal::closing:
             return fail({});
         case refusal::crossed:
-            if (paused_ >= timeout_) return move_on("the peer is busy with another attempt");
-            return pause(pause_after_crossing);
+            return wait_for_peer();
         case refusal::shortage:
-            return retry_or_move_on("the peer lacks the resources for another queue pair", true);
+            return wait_for_resources("the peer lacks the resources for another queue pair");
         case refusal::stranger:
             return move_on("the listener there rejects the peer's token");
         case refusal::unable:
@@ -140,7 +165,7 @@ void connection::broken(const std::string& reason) noexcept {
         if (phase_ == phase::established) return fail(reason);
         if (phase_ == phase::accepting) return resume();
         if (phase_ == phase::calling || phase_ == phase::probing) {
-            retry_or_move_on(reason, ++breaks_ < tries_per_route);
+            retry_or_move_on(reason);
         }
     });
 }
@@ -150,6 +175,7 @@ void connection::alarm() noexcept {
     guarded([&] {
         if (phase_ == phase::pausing) return call();
         if (phase_ == phase::accepting) return resume();
+        if (phase_ == phase::calling && !routes_[route_].is_first_look) link_->expire();
         if (phase_ == phase::calling || phase_ == phase::probing) {
             move_on(fmt::format("{} within {} ms (see cpc_base_timeout)",
                                 phase_ == phase::calling ? "no answer" : "no packet got through",
@@ -197,19 +223,41 @@ void connection::accept(incoming_request& incoming) {
 
 /// Goes back to what we were doing before the peer's attempt.
 void connection::resume() {
-    if (wanted_) return pause(shortest_pause);
+    if (wanted_) {
+        pause(shortest_pause);
+        return;
+    }
     abandon();
     phase_ = phase::idle;
     host_.set_alarm(std::nullopt);
 }
 
-void connection::retry_or_move_on(const std::string& reason, bool worth_retrying) {
-    worth_retrying&& paused_ < timeout_ ? pause(shortest_pause) : move_on(reason);
+/// A crossing shows that the route works, so it is kept for as long as the peer may be calling.
+void connection::wait_for_peer() {
+    if (spent_on_peer_ >= longest_fallback(routes_, timeout_)) {
+        return move_on("the peer is busy with another attempt");
+    }
+    spent_on_peer_ += attempt_time() + pause(pause_after_crossing);
+}
+
+void connection::wait_for_resources(const std::string& reason) {
+    if (spent_on_shortage_ >= timeout_) return move_on(reason);
+    spent_on_shortage_ += attempt_time() + pause(shortest_pause);
+}
+
+/// Another try gets what is left of the route's time, if that is at least half.
+void connection::retry_or_move_on(const std::string& reason) {
+    const milliseconds spent = this_route_.spent + attempt_time();
+    if (++this_route_.breaks == tries_per_route || 2 * spent > routes_[route_].deadline) {
+        return move_on(reason);
+    }
+    this_route_.spent = spent;
+    pause(shortest_pause);
 }
 
 void connection::move_on(const std::string& reason) {
     const route& way = routes_[route_++];
-    breaks_ = 0;
+    spent_on_routes_ += std::exchange(this_route_, {}).spent + attempt_time();
     failures_.push_back({way.manager->name(), fmt::format("{} to {}: {}", way.local->address.name(),
                                                           way.remote.name(), reason)});
     abandon();
@@ -217,13 +265,18 @@ void connection::move_on(const std::string& reason) {
     host_.set_alarm(0ms);
 }
 
-/// Each pause is about as long as all before it.
-void connection::pause(milliseconds at_least) {
+/// Each pause is about as long as all before it on this route.
+milliseconds connection::pause(milliseconds at_least) {
     abandon();
-    const milliseconds delay = with_jitter(std::clamp(paused_, at_least, longest_pause));
-    paused_ += delay;
+    const milliseconds delay = with_jitter(std::clamp(this_route_.paused, at_least, longest_pause));
+    this_route_.paused += delay;
     phase_ = phase::pausing;
     host_.set_alarm(delay);
+    return delay;
+}
+
+milliseconds connection::attempt_time() const noexcept {
+    return std::chrono::floor<milliseconds>(host_.now() - called_at_);
 }
 
 void connection::abandon() noexcept {

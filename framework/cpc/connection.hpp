@@ -18,8 +18,11 @@ struct route {
     const local_port* local = nullptr;
     port_address remote;
     bytes listener;
-    std::chrono::milliseconds deadline{};
-    bool needs_probe = false; ///< The ports may be unconnected, and the manager would not notice.
+    std::chrono::milliseconds deadline{}; ///< For all its tries together.
+    bool needs_probe = false;   ///< The ports may be unconnected, and the manager would not notice.
+    bool is_first_look = false; ///< The deadline is short, so a search for the path does not count.
+    /// It is passed over if the routes before it have taken this long.
+    std::chrono::milliseconds latest_start = std::chrono::milliseconds::max();
 };
 
 /// A request whose token was right.
@@ -59,6 +62,9 @@ public:
     virtual void catch_up() noexcept = 0;
     /// Leads to alarm(), and replaces any earlier alarm.
     virtual void set_alarm(std::optional<std::chrono::milliseconds> delay) = 0;
+    [[nodiscard]] virtual std::chrono::steady_clock::time_point now() const noexcept {
+        return std::chrono::steady_clock::now();
+    }
 
     virtual void connected(const connection_terms& theirs, const connection_outcome& how) = 0;
     /// The peer was refused, and will try again or try another way.
@@ -97,6 +103,9 @@ public:
     /// Leaves for good, without a call to failed().
     void end() noexcept;
 
+    void searching() noexcept override;
+    void sent() noexcept override;
+    void found_no_path(const std::string& reason) noexcept override;
     void answered(connection_terms theirs) noexcept override;
     void refused(refusal why) noexcept override;
     void confirmed() noexcept override;
@@ -113,9 +122,12 @@ private:
     [[nodiscard]] std::optional<refusal> objection_to(const connection_request& request) const;
 
     void resume();
-    void retry_or_move_on(const std::string& reason, bool worth_retrying);
+    void wait_for_peer();
+    void wait_for_resources(const std::string& reason);
+    void retry_or_move_on(const std::string& reason);
     void move_on(const std::string& reason);
-    void pause(std::chrono::milliseconds at_least);
+    std::chrono::milliseconds pause(std::chrono::milliseconds at_least);
+    [[nodiscard]] std::chrono::milliseconds attempt_time() const noexcept;
     void abandon() noexcept;
     void fail(const std::string& reason) noexcept;
 
@@ -130,11 +142,21 @@ private:
     bool wanted_ = false;           ///< open() was called.
     bool turned_peer_away_ = false; ///< It will call again, and its way may work if ours do not.
     std::size_t route_ = 0;
-    unsigned breaks_ = 0; ///< On this route.
     std::uint32_t serial_ = 0;
     std::uint32_t peer_serial_ = 0;
-    std::chrono::milliseconds paused_{}; ///< In all.
     std::vector<rejection> failures_;
+
+    struct route_history {
+        unsigned breaks = 0;
+        std::chrono::milliseconds spent{}; ///< In tries that broke.
+        std::chrono::milliseconds paused{};
+    };
+    route_history this_route_;
+    std::chrono::steady_clock::time_point called_at_;
+    // Each kind of wait has a bound of its own.
+    std::chrono::milliseconds spent_on_routes_{};
+    std::chrono::milliseconds spent_on_peer_{};
+    std::chrono::milliseconds spent_on_shortage_{};
 
     std::unique_ptr<cpc_link> link_;
     const cpc* manager_ = nullptr;

@@ -55,6 +55,12 @@ class MOOR_EXPORT link_events {
 public:
     virtual ~link_events() = default;
 
+    /// The path has to be asked for, which may take a while and says nothing of the peer.
+    virtual void searching() noexcept = 0;
+    /// That search has ended, and the request has left.
+    virtual void sent() noexcept = 0;
+    /// The search has failed, after retries of its own.
+    virtual void found_no_path(const std::string& reason) noexcept = 0;
     /// The peer has accepted, and both queue pairs are ready to send.
     virtual void answered(connection_terms theirs) noexcept = 0;
     virtual void refused(refusal why) noexcept = 0;
@@ -78,6 +84,8 @@ public:
     virtual void refuse(refusal why) noexcept = 0;
     /// Follows answered().
     virtual void confirm() = 0;
+    /// The attempt has had all its time and no answer, and is about to be given up.
+    virtual void expire() {}
 };
 
 /// The framework's parameters, cpc_base_*.

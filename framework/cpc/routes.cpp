@@ -9,8 +9,14 @@
 namespace moor {
 namespace {
 
-/// While other pairs of ports wait to be tried, one gets this fraction of the timeout.
-constexpr int first_look_divisor = 15;
+/// While other pairs of ports wait to be tried, one gets this fraction of the timeout. By default
+/// that outlasts the 4.3 to 6 s after which the InfiniBand CM repeats a lost request.
+constexpr int first_look_divisor = 4;
+/// Enough for one port against eight, and for the two nearest against the two nearest.
+constexpr std::size_t most_pairs = 10;
+// In timeouts: when no further first look starts, and no full attempt on a lesser pair.
+constexpr int end_of_first_looks = 3;
+constexpr int end_of_lesser_pairs = 5;
 
 /// Only a hint: separate fabrics may share a prefix, and routers may join different ones.
 bool look_like_neighbours(const port_address& one, const port_address& other) {
@@ -18,44 +24,79 @@ bool look_like_neighbours(const port_address& one, const port_address& other) {
     return std::equal(one.gid.begin(), one.gid.begin() + prefix_bytes, other.gid.begin());
 }
 
+std::vector<route> routes_between(const port_card& ours, const port_card& theirs, bool we_are_lower,
+                                  std::chrono::milliseconds timeout) {
+    const auto& lower = (we_are_lower ? ours : theirs).listeners;
+    std::vector<route> routes;
+    for (const listener_card& wanted : lower) {
+        const auto on = [&](const port_card& card) {
+            const auto found =
+                std::ranges::find(card.listeners, wanted.manager, &listener_card::manager);
+            return found == card.listeners.end() ? nullptr : &*found;
+        };
+        const listener_card* const here = on(ours);
+        const listener_card* const there = on(theirs);
+        if (here == nullptr || there == nullptr) continue;
+        routes.push_back({here->own, ours.own, theirs.address, there->address, timeout});
+    }
+    return routes;
+}
+
 struct port_pair {
-    const port_card* ours;
-    const port_card* theirs;
-    std::tuple<bool, std::size_t, std::size_t> rank; ///< The same on both sides; lower is better.
+    std::vector<route> routes; ///< One for each manager.
+    /// Whether it looks apart, and how far it is. The same on both sides; lower is better.
+    std::tuple<bool, std::size_t, std::size_t> rank;
+    bool is_spare; ///< Among the first to be left out.
 };
 
+/// One rank's nearest port is paired with all of the other's, so that the pair that works is among
+/// them however the cables are plugged.
 std::vector<port_pair> pair_ports(std::span<const port_card> ours,
-                                  std::span<const port_card> theirs, bool we_are_lower) {
+                                  std::span<const port_card> theirs, bool we_are_lower,
+                                  std::chrono::milliseconds timeout) {
+    const bool we_have_fewer =
+        ours.size() == theirs.size() ? we_are_lower : ours.size() < theirs.size();
     std::vector<port_pair> pairs;
     for (std::size_t here = 0; here < ours.size(); ++here) {
         for (std::size_t there = 0; there < theirs.size(); ++there) {
             if (ours[here].address.kind != theirs[there].address.kind) continue;
+            std::vector<route> routes =
+                routes_between(ours[here], theirs[there], we_are_lower, timeout);
+            if (routes.empty()) continue;
             const bool apart = !look_like_neighbours(ours[here].address, theirs[there].address);
+            const bool is_spare = (we_have_fewer ? here : there) > 0 && std::max(here, there) > 1;
             pairs.push_back(
-                {&ours[here], &theirs[there], {apart, here + there, we_are_lower ? here : there}});
+                {std::move(routes), {apart, here + there, we_are_lower ? here : there}, is_spare});
         }
     }
+    std::ranges::sort(pairs, {}, [](const port_pair& each) {
+        return std::tuple{std::get<bool>(each.rank), each.is_spare, each.rank};
+    });
+    pairs.resize(std::min(pairs.size(), most_pairs));
     std::ranges::sort(pairs, {}, &port_pair::rank);
     return pairs;
 }
 
-std::vector<route> routes_between(const port_pair& pair, bool we_are_lower,
-                                  std::chrono::milliseconds timeout) {
-    const auto& lower = (we_are_lower ? pair.ours : pair.theirs)->listeners;
-    std::vector<route> routes;
-    for (const listener_card& wanted : lower) {
-        const auto on = [&](const port_card* card) {
-            const auto found =
-                std::ranges::find(card->listeners, wanted.manager, &listener_card::manager);
-            return found == card->listeners.end() ? nullptr : &*found;
-        };
-        const listener_card* const here = on(pair.ours);
-        const listener_card* const there = on(pair.theirs);
-        if (here == nullptr || there == nullptr) continue;
-        routes.push_back(
-            {here->own, pair.ours->own, pair.theirs->address, there->address, timeout});
+/// The first manager on each pair, then the second, and so on. The best pair's other managers do
+/// not wait for that, but come after one timeout's worth of looks.
+std::vector<route> first_looks(std::span<const port_pair> pairs,
+                               std::chrono::milliseconds timeout) {
+    std::vector<route> looks;
+    for (std::size_t choice = 0, before = SIZE_MAX; looks.size() != before; ++choice) {
+        before = looks.size();
+        for (const port_pair& pair : pairs.subspan(choice == 0 ? 0 : 1)) {
+            if (choice < pair.routes.size()) looks.push_back(pair.routes[choice]);
+        }
     }
-    return routes;
+    const std::vector<route>& best = pairs.front().routes;
+    looks.insert(looks.begin() + std::min<std::ptrdiff_t>(std::ssize(pairs), first_look_divisor),
+                 best.begin() + 1, best.end());
+    for (route& each : looks) {
+        each.deadline /= first_look_divisor;
+        each.is_first_look = true;
+        each.latest_start = end_of_first_looks * timeout;
+    }
+    return looks;
 }
 
 std::string describe_cards(std::span<const port_card> cards) {
@@ -100,25 +141,20 @@ std::vector<port_card> read_cards(byte_view published) {
 
 std::vector<route> plan_routes(std::span<const port_card> ours, std::span<const port_card> theirs,
                                bool we_are_lower, std::chrono::milliseconds timeout) {
-    std::vector<route> first_looks;
-    std::vector<route> routes;
-    for (const port_pair& pair : pair_ports(ours, theirs, we_are_lower)) {
-        const std::vector<route> found = routes_between(pair, we_are_lower, timeout);
-        if (found.empty()) continue;
-        first_looks.push_back(found.front());
-        first_looks.back().deadline /= first_look_divisor;
-        routes.insert(routes.end(), found.begin(), found.end());
-    }
-    if (routes.empty()) {
+    const std::vector<port_pair> pairs = pair_ports(ours, theirs, we_are_lower, timeout);
+    if (pairs.empty()) {
         throw error{status::unreachable,
                     fmt::format("no kind of port and connection manager in common: this rank has "
                                 "{}; the peer has {}; see the parameter cpc",
                                 describe_cards(ours), describe_cards(theirs))};
     }
-    if (first_looks.size() > 1) {
-        routes.insert(routes.begin(), first_looks.begin(), first_looks.end());
-        for (route& each : routes) each.needs_probe = !each.manager->proves_path();
+    std::vector<route> routes;
+    if (pairs.size() > 1) routes = first_looks(pairs, timeout);
+    routes.insert(routes.end(), pairs.front().routes.begin(), pairs.front().routes.end());
+    for (const port_pair& lesser : std::span{pairs}.subspan(1)) {
+        routes.emplace_back(lesser.routes.front()).latest_start = end_of_lesser_pairs * timeout;
     }
+    for (route& each : routes) each.needs_probe = routes.size() > 1 && !each.manager->proves_path();
     return routes;
 }
 

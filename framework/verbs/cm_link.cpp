@@ -120,6 +120,8 @@ void cm_manager::link::dispatch(const cm_event& event) {
         return find_path();
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return send_request();
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+        return events_->found_no_path(explain_event(event));
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         return take_answer(event);
     case RDMA_CM_EVENT_ESTABLISHED:
@@ -133,7 +135,7 @@ void cm_manager::link::dispatch(const cm_event& event) {
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         return;
     case RDMA_CM_EVENT_UNREACHABLE:
-        if (request_) manager_.paths().forget(destination_);
+        distrust_path();
         [[fallthrough]];
     default:
         return events_->broken(explain_event(event));
@@ -141,9 +143,10 @@ void cm_manager::link::dispatch(const cm_event& event) {
 }
 
 void cm_manager::link::find_path() {
-    search_ = manager_.find_path(
-        destination_, [this](const path_result& found) { guarded([&] { follow(found); }); });
-    if (search_.result) follow(*search_.result);
+    search_ =
+        manager_.find_path(destination_, be16toh(id_->route.addr.addr.ibaddr.pkey),
+                           [this](const path_result& found) { guarded([&] { follow(found); }); });
+    search_.result ? follow(*search_.result) : events_->searching();
 }
 
 void cm_manager::link::follow(const path_result& found) {
@@ -155,22 +158,30 @@ void cm_manager::link::follow(const path_result& found) {
     } else if (found.failure.empty()) {
         kernel_routes_ = true;
         check_errno(::rdma_resolve_route(id_.get(), lookup_timeout_ms), "resolving the route");
+        events_->searching();
     } else {
-        throw error{status::unreachable, found.failure};
+        events_->found_no_path(std::string{found.failure}); // A copy, which outlives this link.
     }
 }
 
 void cm_manager::link::send_request() {
     if (kernel_routes_) manager_.kernel_found(id_->route);
+    search_ = {}; // Lets the node's next query through.
     advance_to(IBV_QPS_INIT);
     const request_data data{.limits = limits_, .request = request_.value()};
     rdma_conn_param asked = parameters(bytes_of(data));
     check_errno(::rdma_connect(id_.get(), &asked), "sending the request");
+    awaits_answer_ = true;
+    events_->sent();
 }
 
 void cm_manager::link::take_answer(const cm_event& event) {
     const std::optional<answer_data> answer = read<answer_data>(event);
-    if (!answer) throw error{status::unreachable, "another program listens there"};
+    if (!answer) {
+        distrust_path();
+        throw error{status::unreachable, "another program listens there"};
+    }
+    awaits_answer_ = false;
     if (!is_iwarp()) { // There the kernel moves the queue pair.
         advance_to(IBV_QPS_RTR);
         advance_to(IBV_QPS_RTS);
@@ -180,7 +191,18 @@ void cm_manager::link::take_answer(const cm_event& event) {
 
 void cm_manager::link::take_rejection(const cm_event& event) {
     const std::optional<refusal_data> given = read<refusal_data>(event);
-    given&& request_ ? events_->refused(given->why) : events_->broken(explain_event(event));
+    if (given && request_) return events_->refused(given->why);
+    distrust_path();
+    events_->broken(explain_event(event));
+}
+
+void cm_manager::link::expire() {
+    distrust_path();
+}
+
+/// A request that no listener of moor's has answered may have gone astray.
+void cm_manager::link::distrust_path() {
+    if (awaits_answer_) manager_.paths().forget(destination_);
 }
 
 void cm_manager::link::confirm() {

@@ -31,6 +31,7 @@ public:
     void accept(ibv_qp& queue_pair, const connection_terms& ours, link_events& events) override;
     void refuse(refusal why) noexcept override;
     void confirm() override;
+    void expire() override;
 
 private:
     template <class Step>
@@ -42,6 +43,7 @@ private:
     void send_request();
     void take_answer(const cm_event& event);
     void take_rejection(const cm_event& event);
+    void distrust_path();
     void advance_to(ibv_qp_state state);
     [[nodiscard]] rdma_conn_param parameters(byte_view data) const noexcept;
     [[nodiscard]] bool is_iwarp() const noexcept;
@@ -59,6 +61,7 @@ private:
     path_destination destination_;
     path_search search_;
     bool kernel_routes_ = false;
+    bool awaits_answer_ = false;
 };
 
 } // namespace moor

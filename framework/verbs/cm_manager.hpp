@@ -33,8 +33,10 @@ protected:
 
     [[nodiscard]] virtual socket_address socket_address_of(const ip_address& address,
                                                            std::uint16_t number) const;
-    /// As path_finder::find. A result with neither path nor failure leaves it to the kernel.
-    virtual path_search find_path(const path_destination& destination, path_handler on_done) = 0;
+    /// As path_finder::find, for an attempt that the kernel has put in the partition of `pkey`.
+    /// A result with neither path nor failure leaves it to the kernel.
+    virtual path_search find_path(const path_destination& destination, std::uint16_t pkey,
+                                  path_handler on_done) = 0;
     virtual void kernel_found(const rdma_route& /*route*/) {}
 
 private:

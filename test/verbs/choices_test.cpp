@@ -1,9 +1,12 @@
 // What is decided without a device: sizes, ports, GIDs and routes.
 #include <bit>
+#include <mutex>
+#include <set>
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 
+#include <moor/path.hpp>
 #include <moor/routes.hpp>
 
 #include "components/transport/verbs/ports.hpp"
@@ -136,10 +139,64 @@ TEST_F(Routes, GiveEachPairOfPortsAShortLookFirstAndPreferOneNetwork) {
                              card("fe80::9", {"ibcm"}, port_kind::infiniband),
                              card("::ffff:192.0.2.8", {"ibcm", "oob"})};
     const std::vector<route> routes = plan_routes(ours, theirs, true, 30s);
-    EXPECT_EQ(summary(routes), "i8 i7 i8 o8 i7 o7");
-    EXPECT_EQ(routes[1].deadline, 2s);
-    EXPECT_EQ(routes[2].deadline, 30s);
+    EXPECT_EQ(summary(routes), "i8 i7 o8 o7 i8 o8 i7");
+    EXPECT_GT(routes[1].deadline, 6s) << "one resend of the InfiniBand CM";
+    EXPECT_LT(routes[1].deadline, 10s);
+    EXPECT_EQ(routes[4].deadline, 30s);
     EXPECT_THAT(routes, Each(Field(&route::needs_probe, true)));
+}
+
+TEST_F(Routes, AreProbedUnlessThereIsOnlyOne) {
+    const std::vector both{card("::ffff:192.0.2.1", {"oob", "rdmacm"})};
+    const std::vector one{card("::ffff:192.0.2.2", {"oob"})};
+    EXPECT_TRUE(plan_routes(both, both, true, 30s).front().needs_probe);
+    EXPECT_FALSE(plan_routes(both, one, true, 30s).front().needs_probe);
+}
+
+TEST_F(Routes, AmongEightPortsReachEveryCableAndSoonTheNextManager) {
+    std::array<local_port, 8> ports;
+    std::vector<port_card> cards;
+    for (local_port& port : ports) {
+        const std::string gid = "fe80::" + std::to_string(cards.size());
+        cards.push_back(card(gid.c_str(), {"ibcm", "oob", "rdmacm"}, port_kind::infiniband));
+        cards.back().own = &port;
+    }
+    const std::vector<route> low = plan_routes(cards, cards, true, 30s);
+    const std::vector<route> high = plan_routes(cards, cards, false, 30s);
+    EXPECT_THAT(summary(low), StartsWith("i0 i1 i0 i2 o0 r0 i1 i3 i4 i5 i6 i7 o1"));
+
+    std::set<int> from_nearest;
+    std::chrono::milliseconds silence{};
+    for (std::size_t index = 0; silence < low.at(index).latest_start; ++index) {
+        const route& way = low[index];
+        if (way.local == ports.data()) from_nearest.insert(way.remote.gid.back());
+        EXPECT_EQ(high.at(index).local, &ports.at(way.remote.gid.back()));
+        silence += way.deadline;
+    }
+    EXPECT_THAT(from_nearest, SizeIs(8));
+}
+
+TEST(Oob, DeclinesAPeerOnAnotherInfinibandSubnet) {
+    context owner{runtime_options{{{"cpc", "oob"}}}};
+    strand serial{owner.service()};
+    const std::scoped_lock lock{serial};
+    const local_port port{.address = {.gid = ip("fe80::1")}};
+    path_finder paths{owner, serial, {}};
+    const auto manager = owner.select_first<cpc>(cpc_resources{serial, port, paths, {}});
+
+    struct : link_events {
+        void searching() noexcept override {}
+        void sent() noexcept override {}
+        void found_no_path(const std::string& /*unused*/) noexcept override {}
+        void answered(connection_terms /*unused*/) noexcept override {}
+        void refused(refusal /*unused*/) noexcept override {}
+        void confirmed() noexcept override {}
+        void broken(const std::string& /*unused*/) noexcept override {}
+    } unheard;
+    ibv_qp queue_pair{};
+    EXPECT_THAT(
+        [&] { manager->connect({.gid = ip("fe80:0:0:1::2")}, {}, {}, queue_pair, unheard); },
+        ThrowsMessage<error>(HasSubstr("another InfiniBand subnet")));
 }
 
 TEST_F(Routes, AreExplainedWhenThereAreNone) {

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <infiniband/verbs.h>
 
-#include <moor/connection.hpp>
+#include <moor/routes.hpp>
 
 namespace moor {
 namespace {
@@ -20,6 +20,7 @@ class model_link;
 struct wire {
     std::array<model_link*, 2> ends{};
     std::array<std::deque<std::function<void()>>, 2> pending;
+    bool expired = false;
 };
 
 class model_link final : public cpc_link {
@@ -44,6 +45,7 @@ public:
     void confirm() override {
         tell([](link_events& peer) { peer.confirmed(); });
     }
+    void expire() override { wire_.expired = true; }
 
 private:
     void tell(const std::function<void(link_events&)>& news) {
@@ -86,6 +88,9 @@ struct model_rank final : cpc, connection_host {
     void probe() override {}
     void catch_up() noexcept override {}
     void set_alarm(std::optional<std::chrono::milliseconds> delay) override { alarm = delay; }
+    [[nodiscard]] std::chrono::steady_clock::time_point now() const noexcept override {
+        return std::chrono::steady_clock::time_point{time};
+    }
     void connected(const connection_terms& theirs, const connection_outcome& /*unused*/) override {
         joined_to.push_back(theirs.message_size);
     }
@@ -93,7 +98,7 @@ struct model_rank final : cpc, connection_host {
     void failed(const std::string& reason) noexcept override { failures.push_back(reason); }
 
     void ring() {
-        alarm.reset();
+        time += std::exchange(alarm, std::nullopt).value_or(0ms);
         machine.alarm();
     }
 
@@ -104,6 +109,7 @@ struct model_rank final : cpc, connection_host {
     bool has_queue_pair = false;
     unsigned shortages = 0;
     std::optional<std::chrono::milliseconds> alarm;
+    std::chrono::milliseconds time{};
     std::vector<std::uint32_t> joined_to; ///< The peer's queue pairs.
     std::vector<std::string> failures;
     connection machine;
@@ -222,6 +228,9 @@ TEST(Connection, EachEventInEachPhaseEndsWithAtMostOneReport) {
         [](connection& it) { it.open(); },
         [](connection& it) { it.alarm(); },
         [](connection& it) { it.probed(); },
+        [](connection& it) { it.searching(); },
+        [](connection& it) { it.sent(); },
+        [](connection& it) { it.found_no_path("none"); },
         [](connection& it) { it.end(); },
         [](connection& it) { it.answered({}); },
         [](connection& it) { it.confirmed(); },
@@ -280,6 +289,84 @@ TEST(Connection, TheHigherRanksWayIsTakenWhenTheLowerOnesFails) {
     run.high.ring();
     run.settle();
     EXPECT_TRUE(run.is_connected_once());
+}
+
+TEST(Connection, CrossingsUseUpNoRouteWhileThePeerMayStillBeCalling) {
+    model run{3};
+    model_rank& high = run.high;
+    for (high.machine.open(); high.time < 90s; high.ring()) high.machine.refused(refusal::crossed);
+    for (int silent = 0; silent < 3; ++silent) {
+        ASSERT_EQ(high.alarm, 30s);
+        high.ring();
+        high.ring();
+    }
+    EXPECT_THAT(high.failures, ElementsAre(Not(HasSubstr("busy"))));
+}
+
+TEST(Connection, EndlessCrossingsEndInAnError) {
+    model run{3};
+    model_rank& high = run.high;
+    for (high.machine.open(); high.failures.empty() && high.time < 1h; high.ring()) {
+        high.machine.refused(refusal::crossed);
+    }
+    EXPECT_THAT(high.failures, ElementsAre(HasSubstr("busy")));
+    EXPECT_LT(high.time, 125s);
+}
+
+TEST(Connection, AFailedSearchIsNotRepeatedButABreakIs) {
+    model run;
+    for (run.low.machine.open(); run.low.failures.empty(); run.low.ring()) {
+        run.wires.size() == 1 ? run.low.machine.found_no_path("none")
+                              : run.low.machine.broken("cut");
+    }
+    EXPECT_THAT(run.wires, SizeIs(1 + 3));
+    EXPECT_THAT(run.low.failures, ElementsAre(ContainsRegex("none.*cut")));
+}
+
+TEST(Connection, TheTriesOfARouteShareItsDeadline) {
+    model run;
+    run.low.machine.open();
+    run.low.time += 8s;
+    run.low.machine.broken("cut");
+    run.low.ring();
+    EXPECT_EQ(run.low.alarm, 22s);
+}
+
+/// The lower rank, with three managers on each of its ports and of the peer's.
+struct many_ports : model {
+    explicit many_ports(std::size_t count) {
+        const std::vector<port_card> cards(
+            count, {{}, {{"a", {}, &low}, {"b", {}, &low}, {"c", {}, &low}}, &low.port});
+        low.machine.set_routes(plan_routes(cards, cards, true, 30s), {});
+        low.machine.open();
+    }
+};
+
+TEST(Connection, AnyNumberOfSilentPortsCostsAtMostSixTimeouts) {
+    for (const std::size_t count : {1U, 2U, 3U, 8U, 32U}) {
+        many_ports run{count};
+        while (run.low.alarm) run.low.ring();
+        EXPECT_THAT(run.low.failures, SizeIs(1));
+        EXPECT_LE(run.low.time, 180s) << count;
+    }
+}
+
+TEST(Connection, AFirstLookDoesNotCountTheSearchForItsPath) {
+    many_ports run{2};
+    run.low.machine.searching();
+    EXPECT_EQ(run.low.alarm, 30s);
+    run.low.time += 9s;
+    run.low.machine.sent();
+    EXPECT_EQ(run.low.alarm, 7500ms);
+}
+
+TEST(Connection, OnlyAFullDeadlineCastsDoubtOnThePath) {
+    many_ports run{2};
+    run.low.machine.refused(refusal::crossed);
+    while (run.low.alarm != 30s) run.low.ring();
+    EXPECT_THAT(run.wires, Each(Field(&wire::expired, false)));
+    run.low.ring();
+    EXPECT_TRUE(run.wires.back().expired);
 }
 
 } // namespace

@@ -68,7 +68,8 @@ private:
         return socket_address{native};
     }
 
-    path_search find_path(const path_destination& destination, path_handler on_done) override {
+    path_search find_path(const path_destination& destination, std::uint16_t /*unused*/,
+                          path_handler on_done) override {
         return paths().find(destination, std::move(on_done));
     }
 };

@@ -4,6 +4,8 @@
 #include <list>
 #include <utility>
 
+#include <moor/path_record.hpp>
+
 #include "components/cpc/oob/link.hpp"
 
 namespace moor::oob {
@@ -58,6 +60,11 @@ public:
     std::unique_ptr<cpc_link> connect(const port_address& remote, byte_view listener,
                                       const connection_request& request, ibv_qp& queue_pair,
                                       link_events& events) override {
+        if (remote.kind == port_kind::infiniband &&
+            subnet_prefix(remote.gid) != subnet_prefix(site_.port.address.gid)) {
+            throw error{status::unreachable,
+                        "the peer is on another InfiniBand subnet, where its LID does not lead"};
+        }
         byte_reader in{listener};
         listener_address where{in.take<token>(), in.take<std::uint16_t>(), {}};
         while (!in.rest().empty()) where.hosts.push_back(in.take<ip_address>());

@@ -1,5 +1,6 @@
 // librdmacm as it is commonly used: by IP address, with routes from the kernel.
 #include <algorithm>
+#include <utility>
 
 #include <moor/cm_manager.hpp>
 
@@ -30,8 +31,9 @@ private:
     }
 
     /// On InfiniBand the kernel would ask the subnet administrator each time.
-    path_search find_path(const path_destination& destination, path_handler /*unused*/) override {
-        return {.result = path_result{.path = paths().cached(destination)}};
+    path_search find_path(const path_destination& destination, std::uint16_t pkey,
+                          path_handler on_done) override {
+        return paths().await_turn(destination, pkey, std::move(on_done));
     }
 
     void kernel_found(const rdma_route& route) override {
