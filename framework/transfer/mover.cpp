@@ -107,7 +107,10 @@ bool mover::begin_piece(transfer& job) {
     if (!way.established()) return false;
     rma_domain* const domain = way.domain();
     const direct_key theirs = job.remote.key.direct;
-    const std::size_t rma_limit = theirs ? way.rma_limit(theirs) : 0;
+    // The program's put may end only once it has arrived. A served one has its reply behind it.
+    const bool needs_receipt = job.way == direction::put && !is_served(job) && domain != nullptr &&
+                               !domain->confirms_puts();
+    const std::size_t rma_limit = theirs && !needs_receipt ? way.rma_limit(theirs) : 0;
     const bool may_delegate = !is_served(job) && job.length >= worth_pinning;
     if (domain != nullptr && (rma_limit != 0 || may_delegate)) {
         return begin_pinned_piece(job, *domain, rma_limit);

@@ -58,6 +58,8 @@ public:
     [[nodiscard]] virtual direct_key key_of(const region& held) const noexcept = 0;
     /// The rights that the local destination of a get needs.
     [[nodiscard]] virtual access_rights rights_to_get() const noexcept = 0;
+    /// Whether a finished put has reached the peer's memory, and not merely left ours.
+    [[nodiscard]] virtual bool confirms_puts() const noexcept = 0;
 };
 
 enum class direction : std::uint8_t { get, put };

@@ -33,14 +33,26 @@ struct scenario_group {
 };
 
 /// Every scenario of a healthy job.
+inline std::vector<scenario_group> scenario_groups() {
+    return {{"Sizes", {"sizes", "datatypes", "send-modes"}},
+            {"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
+            {"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
+            {"OneSided", {"windows", "atomics", "busy-target"}},
+            {"Threads", {"threads"}},
+            {"Timing", {"greet", "late-receiver", "early-finalize"}}};
+}
+
 inline auto all_groups() {
-    return testing::Values(
-        scenario_group{"Sizes", {"sizes", "datatypes", "send-modes"}},
-        scenario_group{"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
-        scenario_group{"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
-        scenario_group{"OneSided", {"windows", "atomics", "busy-target"}},
-        scenario_group{"Timing", {"greet", "late-receiver", "early-finalize"}},
-        scenario_group{"Threads", {"threads"}});
+    return testing::ValuesIn(scenario_groups());
+}
+
+/// The same, for one launch.
+inline words all_scenarios() {
+    words all;
+    for (const scenario_group& group : scenario_groups()) {
+        all.insert(all.end(), group.scenarios.begin(), group.scenarios.end());
+    }
+    return all;
 }
 
 } // namespace moor::test

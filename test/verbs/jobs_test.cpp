@@ -6,7 +6,11 @@ namespace {
 
 using namespace testing;
 
-const words tour{"greet", "send-modes", "in-flight", "remapped", "late-receiver", "early-finalize"};
+mpi_job long_job(const std::map<std::string, std::string>& settings) {
+    mpi_job job = scenario_job(all_scenarios(), 2, settings);
+    job.deadline = std::chrono::minutes{8};
+    return job;
+}
 
 auto connected_by(const std::string& manager, std::size_t count) {
     return Field("cpc", &rank_stats::cpc, ElementsAre(Pair(manager, count)));
@@ -18,13 +22,18 @@ INSTANTIATE_TEST_SUITE_P(, Forced, Values("ibcm", "oob", "rdmacm"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(Forced, CarriesAJob) {
-    const mpi_job job = scenario_job(tour, 2, {{"transport", "verbs"}, {"cpc", GetParam()}});
+    const mpi_job job = long_job({{"transport", "verbs"}, {"cpc", GetParam()}});
     EXPECT_THAT(run_healthy(job, "verbs"), Each(connected_by(GetParam(), 1)));
 }
 
 TEST(Iwarp, CarriesAJobWithDefaultSettings) {
-    EXPECT_THAT(run_healthy(scenario_job(tour, 3, {{"transport", "verbs"}}), "verbs"),
-                Each(connected_by("rdmacm", 2)));
+    EXPECT_THAT(run_healthy(long_job({{"transport", "verbs"}}), "verbs"),
+                Each(connected_by("rdmacm", 1)));
+}
+
+TEST(Iwarp, ConnectsEveryPair) {
+    const mpi_job job = scenario_job({"greet", "late-receiver"}, 4, {{"transport", "verbs"}});
+    EXPECT_THAT(run_healthy(job, "verbs"), Each(connected_by("rdmacm", 3)));
 }
 
 /// Ranks 1 and 2 want the same service ID, so one of them cannot listen.

@@ -43,6 +43,7 @@ public:
     mpool& pool() noexcept override { return *pool_; }
     [[nodiscard]] direct_key key_of(const region& held) const noexcept override;
     [[nodiscard]] access_rights rights_to_get() const noexcept override;
+    [[nodiscard]] bool confirms_puts() const noexcept override { return !is_iwarp(); }
     [[nodiscard]] static std::uint32_t local_key_of(const region& held) noexcept;
 
 private:
