@@ -36,6 +36,21 @@ TEST(Iwarp, ConnectsEveryPair) {
     EXPECT_THAT(run_healthy(job, "verbs"), Each(connected_by("rdmacm", 3)));
 }
 
+void expect_copies_when_nothing_can_be_pinned() {
+    const mpi_job job = scenario_job({"send-modes", "in-flight", "windows"}, 2,
+                                     {{"transport", "verbs"}, {"mpool_grdma_max_size", "4k"}});
+    EXPECT_THAT(run_healthy(job, "verbs"),
+                Each(Field("copied", &rank_stats::copied, Gt(48 << 20))));
+}
+
+TEST(Roce, CopiesWhenNothingCanBePinned) {
+    expect_copies_when_nothing_can_be_pinned();
+}
+
+TEST(Iwarp, CopiesWhenNothingCanBePinned) {
+    expect_copies_when_nothing_can_be_pinned();
+}
+
 /// Ranks 1 and 2 want the same service ID, so one of them cannot listen.
 mpi_job with_conflict(const std::string& managers) {
     mpi_job job = scenario_job({"greet"}, 3, {{"transport", "verbs"}});

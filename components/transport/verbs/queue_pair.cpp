@@ -59,7 +59,8 @@ int queue_pair::send(std::span<std::byte> message, unsigned flags) noexcept {
         return post(work, {});
     }
     const stock buffers{pool_.buffers, pool_.free_buffers.size() - 1};
-    if (buffers.is_low() || 4 * (unsignalled_buffers_ + 1) >= buffers.total) {
+    if (pool_.signals_every_buffer || buffers.is_low() ||
+        4 * (unsignalled_buffers_ + 1) >= buffers.total) {
         work.send_flags |= IBV_SEND_SIGNALED;
     }
     return post(work, {.buffer = message.data()});

@@ -35,6 +35,9 @@ struct send_pool {
     std::uint32_t key = 0;
     /// Room in the completion queue. Every request takes some, since an error completes them all.
     stock completions;
+    /// Soft-iWARP lends an unsignalled send's pages to TCP, which may read them long after a later
+    /// request has completed.
+    bool signals_every_buffer = false;
     std::size_t inline_size = 0;
     alignas(8) std::array<std::byte, most_inline> scratch{};
 };

@@ -43,6 +43,7 @@ shared_queues::shared_queues(context& owner, const transport_resources& offered,
 
     pool_.key = registration_->lkey;
     pool_.buffers = plan.send_buffers;
+    pool_.signals_every_buffer = domain.context->device->transport_type == IBV_TRANSPORT_IWARP;
     for (std::size_t index = 0; index < plan.send_buffers; ++index) {
         pool_.free_buffers.push_back(buffer_at(plan.receive_buffers + index).data());
     }
