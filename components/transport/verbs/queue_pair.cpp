@@ -74,7 +74,7 @@ int queue_pair::transfer(rma_operation& operation, std::uint32_t local_key) noex
     work.num_sge = operation.local.empty() ? 0 : 1; // To some adapters a length of 0 means 2 GiB.
     work.send_flags = IBV_SEND_SIGNALED;
     work.wr.rdma = {operation.remote_address, operation.remote_key.key};
-    return post(work, {.operation = &operation});
+    return post(work, {.operation = &operation, .awaits_data = operation.way == direction::get});
 }
 
 int queue_pair::probe() noexcept {
@@ -106,8 +106,12 @@ int queue_pair::post(ibv_send_wr& work, request kept) noexcept {
 }
 
 void queue_pair::completed(std::uint64_t id, status outcome) noexcept {
-    while (!outstanding_.empty() && next_id_ - outstanding_.size() <= id) {
+    const auto oldest_id = [this] { return next_id_ - outstanding_.size(); };
+    if (id >= oldest_id() && id < next_id_) outstanding_[id - oldest_id()].awaits_data = false;
+    latest_completed_ = std::max(latest_completed_, id);
+    while (!outstanding_.empty() && oldest_id() <= latest_completed_) {
         const request done = outstanding_.front();
+        if (done.awaits_data && outcome == status::success) return;
         outstanding_.pop_front();
         ++pool_.completions.left;
         if (done.buffer != nullptr) {

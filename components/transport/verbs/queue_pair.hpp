@@ -65,7 +65,7 @@ public:
     /// An empty write, which the peer's adapter acknowledges by itself.
     int probe() noexcept;
 
-    /// A request has completed, and so have all before it.
+    /// A request has completed, and so have all before it except, on Soft-iWARP, reads.
     void completed(std::uint64_t id, status outcome) noexcept;
     /// Destroys the adapter's object. Its requests still count until write_off().
     void destroy() noexcept { handle_.reset(); }
@@ -82,6 +82,7 @@ private:
     struct request {
         std::byte* buffer = nullptr;
         rma_operation* operation = nullptr;
+        bool awaits_data = false; ///< A read that has not had its own completion.
     };
 
     int post(ibv_send_wr& work, request kept) noexcept;
@@ -92,6 +93,7 @@ private:
     transport_events& events_;
     boost::circular_buffer<request> outstanding_;
     std::uint64_t next_id_ = 1;
+    std::uint64_t latest_completed_ = 0;
     std::size_t buffers_held_ = 0;
     // Since the last request that asked for a completion.
     std::size_t unsignalled_ = 0;
