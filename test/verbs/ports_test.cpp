@@ -17,6 +17,14 @@ guest_change cut_link() {
 const std::map<std::uint32_t, settings> across_the_link{
     {0, {{"transport_verbs_if_include", "rxe0:1"}}}, {1, {{"transport_verbs_if_exclude", "rxe0"}}}};
 
+void call_from(bare_job& job, std::uint32_t caller) {
+    job[caller].post(job[1 - caller], 1);
+    ASSERT_TRUE(job.run_until([&] {
+        return job[1 - caller].received_from(caller) == 1 || !job[caller].losses().empty();
+    }));
+    ASSERT_THAT(job[caller].losses(), IsEmpty());
+}
+
 class Ports : public TestWithParam<std::string> {};
 
 INSTANTIATE_TEST_SUITE_P(, Ports, Values("ibcm", "oob", "rdmacm"),
@@ -26,8 +34,7 @@ TEST_P(Ports, WithDifferentMtusUseTheSmaller) {
     const guest_change narrow{"ip link set rdma1 mtu 1500", "ip link set rdma1 mtu 9000"};
     for (const std::uint32_t caller : {0U, 1U}) {
         bare_job job{2, {{"cpc", GetParam()}}, across_the_link};
-        job[caller].post(job[1 - caller], 1);
-        ASSERT_TRUE(job.run_until([&] { return job[1 - caller].received_from(caller) == 1; }));
+        ASSERT_NO_FATAL_FAILURE(call_from(job, caller));
         EXPECT_TRUE(job.all_to_all(3, 8000));
     }
 }
@@ -38,8 +45,7 @@ TEST_P(Ports, ThatCannotReachEachOtherGiveWayToTheNext) {
         bare_job job{2,
                      {{"cpc", GetParam()}, {"cpc_base_timeout", "9s"}},
                      {{1, {{"transport_verbs_if_include", "rxe1"}}}}};
-        job[caller].post(job[1 - caller], 1);
-        ASSERT_TRUE(job.run_until([&] { return job[1 - caller].received_from(caller) == 1; }));
+        ASSERT_NO_FATAL_FAILURE(call_from(job, caller));
         EXPECT_TRUE(job.all_to_all(3, 8000));
         job.remove(1);
         ASSERT_TRUE(job.run_until([&] { return !job[0].losses().empty(); }));
