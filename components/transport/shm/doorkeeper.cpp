@@ -25,9 +25,9 @@ doorkeeper::doorkeeper(const transport_resources& given, help_desk& help, neighb
       help_{help},
       node_{node},
       name_{random_socket_name()},
-      listener_{local_socket::listen(name_)},
-      listening_{given.serial.watch(listener_->descriptor(), readiness::readable,
-                                    [this] { accept_callers(); })} {}
+      listener_{local_socket::listen(name_)} {
+    watch_listener();
+}
 
 bool doorkeeper::introduce(neighbour& to, const segment_layout& layout, int segment) {
     if (to.socket == nullptr) {
@@ -65,9 +65,18 @@ void doorkeeper::disconnect(neighbour& gone) noexcept {
 
 doorkeeper::line& doorkeeper::add_line(local_socket socket, neighbour* to) {
     line& added = lines_.emplace_back(line{std::move(socket), to});
-    added.watch = given_.serial.watch(added.socket.descriptor(), readiness::readable,
-                                      [this, &added] { read(added); });
+    watch_line(added);
     return added;
+}
+
+void doorkeeper::watch_listener() {
+    listening_ = given_.serial.watch(listener_->descriptor(), readiness::readable,
+                                     [this] { accept_callers(); });
+}
+
+void doorkeeper::watch_line(line& open) {
+    open.watch = given_.serial.watch(open.socket.descriptor(), readiness::readable,
+                                     [this, &open] { read(open); });
 }
 
 void doorkeeper::accept_callers() noexcept {
@@ -76,9 +85,7 @@ void doorkeeper::accept_callers() noexcept {
         while (std::optional<local_socket> caller = listener_->accept()) {
             read(add_line(std::move(*caller), nullptr));
         }
-        if (listening_) return;
-        listening_ = given_.serial.watch(listener_->descriptor(), readiness::readable,
-                                         [this] { accept_callers(); });
+        if (!listening_) watch_listener();
     } catch (const std::exception& failure) {
         if (may_outlast(failure) && retry_soon(listening_)) return;
         // Callers now get an error, where they would wait for ever.
@@ -104,9 +111,7 @@ void doorkeeper::read(line& from) noexcept {
             if (from.to == nullptr) from.to = &node_.neighbour_called(heard.sender);
             heed(from, heard, attached);
         }
-        if (from.hung_up || from.watch) return;
-        from.watch = given_.serial.watch(from.socket.descriptor(), readiness::readable,
-                                         [this, &from] { read(from); });
+        if (!from.hung_up && !from.watch) watch_line(from);
     } catch (const std::exception& failure) {
         if (!may_outlast(failure) || !retry_soon(from.watch)) hang_up(from, failure.what());
     }

@@ -36,6 +36,8 @@ private:
     };
 
     line& add_line(local_socket socket, neighbour* to);
+    void watch_listener();
+    void watch_line(line& open);
     void accept_callers() noexcept;
     void read(line& from) noexcept;
     void heed(line& from, const notice& heard, const file_descriptor& attached);
