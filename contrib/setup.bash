@@ -23,7 +23,7 @@ install_packages() {
     wanted=$(awk -v purposes=" $* " 'index(purposes, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
         "$top/contrib/debian-packages")
     mapfile -t missing < <(grep -vxFf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' |
-        sed -n 's/^installed //p') <<<"$wanted")
+        sed -n 's/^installed //p') <<<"$wanted" | grep .)
     ((${#missing[@]} > 0)) || return 0
 
     echo "Installing ${missing[*]}"
