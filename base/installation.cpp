@@ -19,7 +19,9 @@ fs::path library_folder() {
         std::error_code failure;
         if (::dladdr(&folder, &library) == 0) return configured(MOOR_LIBDIR);
         const fs::path file = fs::canonical(library.dli_fname, failure);
-        return failure ? configured(MOOR_LIBDIR) : file.parent_path();
+        // A static copy lies in its host's file, whose place says nothing of moor's.
+        const bool is_own = !failure && file.filename().string().starts_with("libmoor.so");
+        return is_own ? file.parent_path() : configured(MOOR_LIBDIR);
     }();
     return folder;
 }

@@ -36,8 +36,6 @@ boost::dll::shared_library open_library(const std::string& path) {
     }
 }
 
-} // namespace
-
 void inspect_plugin(const std::string& path, const framework_id& framework) {
     check_elf_bounds(path);
     const std::string wanted =
@@ -55,8 +53,11 @@ void inspect_plugin(const std::string& path, const framework_id& framework) {
     refuse(reason);
 }
 
+} // namespace
+
 const descriptor& load_plugin(const std::string& path, const framework_id& framework,
                               std::string_view name) {
+    inspect_plugin(path, framework);
     const boost::dll::shared_library library = open_library(path);
     const std::string symbol = fmt::format("moor_{}_{}", framework.name, name);
     if (!library.has(symbol)) {

@@ -13,12 +13,9 @@ struct unloadable : error {
     using error::error;
 };
 
-/// Throws the reason unless the file is a sound plug-in for this version of the framework.
-/// Runs none of its code.
-void inspect_plugin(const std::string& path, const framework_id& framework);
-
-/// Loads an inspected plug-in for good: exceptions and resources made by its code may outlive any
-/// runtime. Throws the reason if it cannot.
+/// Loads a plug-in for good: exceptions and resources made by its code may outlive any runtime.
+/// Throws the reason if it cannot. None of its code runs unless the file is sound, and is for this
+/// version of the framework.
 const descriptor& load_plugin(const std::string& path, const framework_id& framework,
                               std::string_view name);
 

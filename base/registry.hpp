@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,7 +24,7 @@ struct loaded_component {
 /// Knows the components by their files' names, and loads each when first asked. Thread-safe.
 class registry {
 public:
-    /// Earlier folders win.
+    /// Earlier folders win; then come the built-in components, and then the installed ones.
     registry(std::span<const framework_id> frameworks, std::vector<std::string> folders,
              help_desk& help);
 
@@ -37,17 +38,23 @@ public:
     [[nodiscard]] const std::vector<skipped_plugin>& strays() const noexcept { return strays_; }
 
 private:
+    struct candidate {
+        std::string file;
+        const descriptor* built_in = nullptr;
+    };
     struct entry {
-        std::vector<std::string> untried_files;
+        std::vector<candidate> untried;
         loaded_component outcome;
     };
 
+    void add_folder(std::span<const framework_id> frameworks, const std::string& folder);
     void add_file(std::span<const framework_id> frameworks, const std::string& path,
                   std::string_view stem);
-    void try_file(const std::string& path, const framework_id& framework, const std::string& name,
-                  loaded_component& outcome);
+    void try_candidate(const candidate& next, const framework_id& framework,
+                       const std::string& name, loaded_component& outcome);
 
     std::vector<std::string> folders_;
+    std::set<std::string> searched_;
     help_desk& help_;
     std::map<std::string_view, std::map<std::string, entry>> frameworks_;
     std::vector<skipped_plugin> strays_;

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <moor/handover.hpp>
-#include <moor/installation.hpp>
 #include <moor/runtime.hpp>
 
 #include "base/inventory.hpp"
@@ -20,9 +19,7 @@ namespace {
 std::vector<std::string> component_folders(const setting_table& settings) {
     search_params params;
     settings.fill("", [&](binder& bind) { params.bind(bind); });
-    std::vector<std::string> folders = split(params.component_path, ':');
-    folders.push_back(installed_component_folder());
-    return folders;
+    return split(params.component_path, ':');
 }
 
 help_sink standard_error_sink() {

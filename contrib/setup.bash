@@ -40,7 +40,7 @@ install_packages() {
 # Whether autogen.sh has run, and saw the components that are there now.
 is_generated() (
     cd "$top" && [[ -f configure ]] &&
-        cmp -s <(find components -name local.am | LC_ALL=C sort) <(cut -d ' ' -f 2 components/all.am)
+        cmp -s <(find components -name local.am | LC_ALL=C sort) <(sed -n 's/^include //p' components/all.am)
 )
 
 # configure_in FOLDER [OPTION...]: configures a build that installs into its own prefix/, unless
@@ -64,7 +64,7 @@ configure_in() {
         quietly make -C "$top" distdir distdir="$sources"
     fi
     [[ $(sed -n 's/^abs_top_srcdir = //p' "$build/Makefile" 2>/dev/null) -ef $sources ]] ||
-        quietly env -C "$build" "$sources/configure" --prefix="$build/prefix" "$@"
+        quietly env -C "$build" "$sources/configure" --prefix="$build/prefix" --with-verbs --with-ompi "$@"
 }
 
 # make_in FOLDER TARGET...

@@ -5,13 +5,14 @@ AC_DEFUN([MOOR_MISSING], [
   $1 (Debian package $2)"
   moor_missing_packages="$moor_missing_packages $2"])
 
-# MOOR_REQUIRE_MODULE(PREFIX, PKG-CONFIG-MODULE, DEBIAN-PACKAGE)
+# MOOR_CHECK_MODULE(PREFIX, PKG-CONFIG-MODULE, IF-MISSING)
 # Sets PREFIX_CFLAGS and PREFIX_LIBS. The module's headers count as the system's, which keeps
 # their warnings out of ours.
-AC_DEFUN([MOOR_REQUIRE_MODULE], [
-  PKG_CHECK_MODULES([$1], [$2],
-    [$1_CFLAGS=`echo " $$1_CFLAGS" | sed 's/ -I/ -isystem /g'`],
-    [MOOR_MISSING([$2], [$3])])])
+AC_DEFUN([MOOR_CHECK_MODULE], [
+  PKG_CHECK_MODULES([$1], [$2], [$1_CFLAGS=`echo " $$1_CFLAGS" | sed 's/ -I/ -isystem /g'`], [$3])])
+
+# MOOR_REQUIRE_MODULE(PREFIX, PKG-CONFIG-MODULE, DEBIAN-PACKAGE)
+AC_DEFUN([MOOR_REQUIRE_MODULE], [MOOR_CHECK_MODULE([$1], [$2], [MOOR_MISSING([$2], [$3])])])
 
 # MOOR_REQUIRE_HEADER(HEADER, DEBIAN-PACKAGE)
 AC_DEFUN([MOOR_REQUIRE_HEADER], [

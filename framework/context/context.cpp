@@ -5,16 +5,19 @@
 #include <optional>
 
 #include <moor/budget.hpp>
+#include <moor/build_options.hpp>
 #include <moor/context.hpp>
-#include <moor/cpc.hpp>
 #include <moor/memory.hpp>
 #include <moor/mpool.hpp>
 #include <moor/node_file.hpp>
-#include <moor/path.hpp>
 #include <moor/rte.hpp>
 #include <moor/statistics.hpp>
 #include <moor/topology.hpp>
 #include <moor/transport.hpp>
+#if MOOR_HAS_VERBS
+#include <moor/cpc.hpp>
+#include <moor/path.hpp>
+#endif
 
 #include "framework/mpool/caretaker.hpp"
 #include "framework/mpool/node_member.hpp"
@@ -40,9 +43,14 @@ struct context_params {
     }
 };
 
+#if MOOR_HAS_VERBS
 constexpr std::array frameworks{cpc::framework,   memory_monitor::framework,
                                 mpool::framework, path_resolver::framework,
                                 rte::framework,   transport::framework};
+#else
+constexpr std::array frameworks{memory_monitor::framework, mpool::framework, rte::framework,
+                                transport::framework};
+#endif
 
 } // namespace
 

@@ -1,1 +1,1 @@
-MOOR_REQUIRE_MODULE([PMIX], [pmix], [libpmix-dev])
+MOOR_WANT([pmix])

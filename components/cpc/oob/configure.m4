@@ -1,0 +1,1 @@
+MOOR_WANT([verbs])
