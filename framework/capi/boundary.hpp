@@ -19,30 +19,37 @@ namespace moor::capi {
 /// Sets moor_last_error(), by default to the status in words, and returns the status.
 int fail(status code, std::string_view text = {}) noexcept;
 
+/// The same, for the exception that is being handled.
+int fail_with_exception() noexcept;
+
+[[noreturn]] void refuse_null(const char* name);
+
 /// Throws unless the argument was given.
 template <class T>
 T& required(T* argument, const char* name) {
-    if (argument == nullptr) throw error{status::bad_parameter, std::string{name} + " is NULL"};
+    if (argument == nullptr) refuse_null(name);
     return *argument;
+}
+
+/// Gives a C caller the status of what `call` throws, or success.
+template <class Call>
+int guarded(Call call) noexcept {
+    try {
+        call();
+        return MOOR_SUCCESS;
+    } catch (...) {
+        return fail_with_exception();
+    }
 }
 
 /// Hands what `make` returns to a C caller, or else NULL and the status of what it throws.
 template <class T, class Make>
 int create(T** out, Make make) noexcept {
     const cancellation_hold uncancelled;
-    try {
+    return guarded([&] {
         required(out, "out") = nullptr;
         *out = make().release();
-        return MOOR_SUCCESS;
-    } catch (const error& failure) {
-        return fail(failure.code(), failure.what());
-    } catch (const std::bad_alloc&) {
-        return fail(status::out_of_resource, "out of memory");
-    } catch (const std::exception& failure) {
-        return fail(status::failure, failure.what());
-    } catch (...) {
-        return fail(status::failure, "a component threw an unknown exception");
-    }
+    });
 }
 
 } // namespace moor::capi

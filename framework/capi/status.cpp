@@ -63,6 +63,24 @@ int fail(status code, std::string_view text) noexcept {
     return static_cast<int>(code);
 }
 
+int fail_with_exception() noexcept {
+    try {
+        throw;
+    } catch (const error& failure) {
+        return fail(failure.code(), failure.what());
+    } catch (const std::bad_alloc&) {
+        return fail(status::out_of_resource, "out of memory");
+    } catch (const std::exception& failure) {
+        return fail(status::failure, failure.what());
+    } catch (...) {
+        return fail(status::failure, "a component threw an unknown exception");
+    }
+}
+
+void refuse_null(const char* name) {
+    throw error{status::bad_parameter, std::string{name} + " is NULL"};
+}
+
 } // namespace moor::capi
 
 const char* moor_status_name(int status) {

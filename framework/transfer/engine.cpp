@@ -52,14 +52,14 @@ messenger::engine::~engine() {
 unsigned messenger::engine::progress() noexcept {
     ++polls_;
     unsigned events = 0;
-    if (!polling_) {
-        polling_ = true;
+    if (poller_ == nullptr) {
+        poller_ = __builtin_thread_pointer();
         if (!held_.empty()) events += deliver_held();
         events += poll(delivery::now);
-        polling_ = false;
+        poller_ = nullptr;
     }
     if (!board_.busy.empty()) events += advance_busy_peers();
-    if (has_losses_ && !polling_) report_losses();
+    if (has_losses_ && poller_ == nullptr) report_losses();
     for (; !board_.ended.empty(); ++events) board_.ended.complete_one(serial_);
     return events;
 }
@@ -220,7 +220,7 @@ void messenger::engine::needs_polling() noexcept {
 
 void messenger::engine::assist(std::optional<std::uint64_t> polls_before,
                                clock::time_point last_work) {
-    const bool program_is_back = polling_ || polls_before.value_or(polls_) != polls_;
+    const bool program_is_back = poller_ != nullptr || polls_before.value_or(polls_) != polls_;
     if (program_is_back) return;
 
     board_.assisting = true;

@@ -23,6 +23,10 @@ public:
     rte& launcher() noexcept { return *launcher_; }
     directory& peers() noexcept { return *directory_; }
     mover& transfers() noexcept { return *mover_; }
+    completion_queue& ended() noexcept { return board_.ended; }
+    [[nodiscard]] bool delivers_on_this_thread() const noexcept {
+        return poller_ == __builtin_thread_pointer();
+    }
 
     unsigned progress() noexcept;
     /// Returns whether anything went out.
@@ -67,7 +71,7 @@ private:
     std::optional<mover> mover_; ///< Holds leases on the transports' pools.
 
     std::deque<held_message> held_; ///< Arrived while the service thread polled.
-    bool polling_ = false;          ///< A message is being delivered with the strand unlocked.
+    const void* poller_ = nullptr;  ///< The thread that delivers a message, the strand unlocked.
     bool has_losses_ = false;
     std::uint64_t polls_ = 0;          ///< By the program.
     std::uint64_t protocol_steps_ = 0; ///< Work other than receiving the program's messages.

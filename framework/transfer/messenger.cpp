@@ -32,6 +32,15 @@ endpoint& messenger::reach(process_name peer) {
     }
 }
 
+endpoint& messenger::reach_rank(std::uint32_t rank) {
+    const job_shape job = shape();
+    if (rank >= job.ranks) {
+        throw error{status::bad_parameter,
+                    fmt::format("there is no rank {} in a job of {}", rank, job.ranks)};
+    }
+    return reach({job.self.job, rank});
+}
+
 bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view body,
                      completion& done) {
     if (head.size() + body.size() > max_message) {
@@ -41,6 +50,12 @@ bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view bo
     }
     const std::lock_guard lock{serial_};
     return peer_of(to).send(tag, head, body, done);
+}
+
+void messenger::send(endpoint& to, message_tag tag, byte_view message, completion& done) {
+    if (!send(to, tag, {}, message, done)) return;
+    const std::lock_guard lock{serial_};
+    engine_->ended().push(done, status::success);
 }
 
 bool messenger::always_copies(const endpoint& with) {
@@ -57,15 +72,18 @@ messenger::exposure messenger::expose(byte_view memory, access_rights rights, pi
                                    : engine_->peers().likeliest_domain();
     }
     exposure made;
-    made.key_ = engine_->transfers().exposures().add(memory, rights, domain);
+    made.start_ = {address_of(memory.data()),
+                   engine_->transfers().exposures().add(memory, rights, domain)};
     made.owner_ = this;
     return made;
 }
 
-messenger::exposure::~exposure() {
-    if (owner_ == nullptr) return;
-    const std::lock_guard lock{owner_->serial_};
-    owner_->engine_->transfers().exposures().remove(key_.exposure);
+bool messenger::withdraw(const remote_key& key) noexcept {
+    const std::lock_guard lock{serial_};
+    exposure_table& exposures = engine_->transfers().exposures();
+    if (!exposures.contains(key.exposure)) return false;
+    exposures.remove(key.exposure);
+    return true;
 }
 
 void messenger::get(endpoint& from, remote_address source, std::span<std::byte> target,
@@ -88,6 +106,13 @@ void messenger::update(endpoint& owner, remote_address word, const atomic_update
     }
     const std::lock_guard lock{serial_};
     engine_->transfers().start_update(peer_of(owner), word, change, before, done);
+}
+
+void messenger::check_may_wait() {
+    const std::lock_guard lock{serial_};
+    if (!engine_->delivers_on_this_thread()) return;
+    throw error{status::bad_parameter,
+                "the receive callback cannot wait; start the operation there, and return"};
 }
 
 } // namespace moor

@@ -1,11 +1,13 @@
 // Messages and remote memory access between ranks, over whichever transport reaches each peer.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include <moor/transport.hpp>
@@ -43,6 +45,23 @@ private:
     status outcome_ = status::success;
 };
 
+/// A completion for messenger::wait(), after which it can serve the next operation.
+class MOOR_EXPORT request final : public completion {
+public:
+    [[nodiscard]] bool has_ended() const noexcept { return ended_.load(std::memory_order_acquire); }
+
+private:
+    friend class messenger;
+
+    void complete(status outcome) noexcept override {
+        result_ = outcome;
+        ended_.store(true, std::memory_order_release);
+    }
+
+    status result_ = status::success;
+    std::atomic<bool> ended_{false};
+};
+
 /// The program's side. It is called only inside progress(), with no lock held.
 class MOOR_EXPORT recipient {
 public:
@@ -60,10 +79,14 @@ struct remote_key {
     direct_key direct; ///< Without it the key is staged: the owner serves each request.
 };
 
-/// A place in a peer's exposed memory.
+/// A place in a peer's exposed memory. It may be sent as bytes.
 struct remote_address {
     std::uint64_t address = 0;
     remote_key key;
+
+    remote_address operator+(std::uint64_t offset) const noexcept {
+        return {address + offset, key};
+    }
 };
 
 /// An update of one word, done by its owner's processor. It is atomic against other updates and,
@@ -94,20 +117,30 @@ public:
     public:
         exposure() = default;
         exposure(exposure&& other) noexcept
-            : owner_{std::exchange(other.owner_, nullptr)}, key_{other.key_} {}
+            : owner_{std::exchange(other.owner_, nullptr)}, start_{other.start_} {}
         exposure& operator=(exposure other) noexcept {
             std::swap(owner_, other.owner_);
-            std::swap(key_, other.key_);
+            std::swap(start_, other.start_);
             return *this;
         }
-        ~exposure();
+        ~exposure() {
+            if (owner_ != nullptr) owner_->withdraw(key());
+        }
 
-        [[nodiscard]] const remote_key& key() const noexcept { return key_; }
+        /// What a peer needs in order to reach the first byte.
+        [[nodiscard]] const remote_address& start() const noexcept { return start_; }
+        [[nodiscard]] const remote_key& key() const noexcept { return start_.key; }
+
+        /// Leaves the memory exposed until withdraw(), or the messenger's end.
+        remote_address release() noexcept {
+            owner_ = nullptr;
+            return start_;
+        }
 
     private:
         friend class messenger;
         messenger* owner_ = nullptr;
-        remote_key key_;
+        remote_address start_;
     };
 
     /// Selects an rte, offering it `for_rte`; opens the transports; publishes this rank's address.
@@ -120,6 +153,8 @@ public:
 
     /// Opens no connection. Throws each transport's reason if none reaches the peer.
     endpoint& reach(process_name peer);
+    /// The same, for a rank of this job.
+    endpoint& reach_rank(std::uint32_t rank);
 
     /// Sends `length` bytes that `write(std::span<std::byte>)` puts in place, if there is room
     /// right now. `write` must not call the messenger.
@@ -138,6 +173,8 @@ public:
     /// Sends `head` and `body` as one message. Returns true if it went at once; otherwise it is
     /// queued, and `done` is called when the buffers are free.
     bool send(endpoint& to, message_tag tag, byte_view head, byte_view body, completion& done);
+    /// Calls `done` when the buffer is free, even if the message went at once.
+    void send(endpoint& to, message_tag tag, byte_view message, completion& done);
 
     /// Whether get() and put() with this peer are always copies through the channel.
     bool always_copies(const endpoint& with);
@@ -145,6 +182,8 @@ public:
     /// Never fails for lack of pinned memory. `reader` is the peer that will use it, if known.
     exposure expose(byte_view memory, access_rights rights, pinning when = pinning::now_if_room,
                     const endpoint* reader = nullptr);
+    /// Ends an exposure that was released. Returns false if there is none with this key.
+    bool withdraw(const remote_key& key) noexcept;
 
     /// These end as bad_address unless the range is exposed with the right that they need.
     /// They are not ordered with each other, nor with messages. A put ends when the data is there.
@@ -157,7 +196,32 @@ public:
     /// Moves everything along and calls the program. Returns 0 if there was nothing to do.
     unsigned progress() noexcept;
 
+    /// Throws inside recipient::receive(), where no wait could end: the next message comes only
+    /// after that returns.
+    void check_may_wait();
+
+    /// Calls progress() until `done()`, and lets other threads run while nothing happens.
+    template <class Condition>
+    void progress_until(Condition done) {
+        for (unsigned idle = 0; !done();) {
+            idle = progress() == 0 ? idle + 1 : 0;
+            if (idle < polls_before_yielding) continue;
+            check_may_wait();
+            std::this_thread::yield();
+        }
+    }
+
+    /// The outcome of the operation that was given `pending`.
+    [[nodiscard]] status wait(request& pending) {
+        progress_until([&] { return pending.has_ended(); });
+        pending.ended_.store(false, std::memory_order_relaxed);
+        return pending.result_;
+    }
+
 private:
+    /// A few microseconds: longer than a round trip.
+    static constexpr unsigned polls_before_yielding = 500;
+
     class [[gnu::visibility("hidden")]] engine;
 
     strand serial_;
