@@ -93,7 +93,7 @@ mca_btl_base_endpoint_t* btl::add_peer(const opal_proc_t& process) {
             context_->trace(transport::framework, verbosity::component, failure.what());
             return nullptr;
         }
-        added.why_unreachable = failure.what();
+        added.why_unreachable = std::make_unique<std::string>(failure.what());
     }
     return &(endpoints_.take() = std::move(added));
 }

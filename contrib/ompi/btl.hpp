@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -16,7 +17,7 @@
 /// Open MPI leaves these two for each BTL to define.
 struct mca_btl_base_endpoint_t {
     moor::endpoint* peer = nullptr;
-    std::string why_unreachable; ///< Set instead of `peer`, and told on first use.
+    std::unique_ptr<std::string> why_unreachable; ///< Set instead of `peer`; told on first use.
 };
 
 /// Open MPI sends the first btl_registration_handle_size bytes to peers.
@@ -73,7 +74,7 @@ public:
 
     /// Throws if the endpoint cannot be used.
     static endpoint& peer_of(const mca_btl_base_endpoint_t& known) {
-        if (known.peer == nullptr) throw error{status::unreachable, known.why_unreachable};
+        if (known.peer == nullptr) throw error{status::unreachable, *known.why_unreachable};
         return *known.peer;
     }
 

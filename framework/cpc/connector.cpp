@@ -84,6 +84,7 @@ void connector::admit(incoming_request incoming) {
 }
 
 std::vector<route> connector::routes_to(const peer_address& peer) const {
+    if (peer.name == self_) throw error{status::unreachable, "a rank does not connect to itself"};
     return plan_routes(cards_, read_cards(peer.address), self_ < peer.name, timeout_);
 }
 

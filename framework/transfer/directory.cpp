@@ -48,16 +48,22 @@ directory::~directory() {
     }
 }
 
-peer* directory::find(process_name name) {
-    if (const auto found = peers_.find(name); found != peers_.end()) return &found->second.state;
-    if (name != self_) return nullptr;
-    loopback_ = std::make_unique<loopback>(self_);
-    polled_.push_back(loopback_.get());
-    return &insert(loopback_->reach({}), nullptr);
+contact* directory::find(process_name name) {
+    if (name == self_ && !peers_.contains(name)) {
+        if (!loopback_) {
+            polled_.reserve(polled_.size() + 1);
+            loopback_ = std::make_unique<loopback>(self_);
+            polled_.push_back(loopback_.get());
+        }
+        insert(loopback_->reach({}), nullptr);
+    }
+    return contacts_.find(name);
 }
 
-peer& directory::add(process_name name, const address_card& theirs) {
-    if (peer* const known = find(name)) return *known;
+contact& directory::add(process_name name, const address_card& theirs, need when) {
+    if (contact* const known = find(name); known != nullptr && known->state != nullptr) {
+        return *known;
+    }
 
     std::vector<rejection> reasons;
     for (const address_card::entry& candidate : (self_ < name ? card_ : theirs).entries) {
@@ -66,8 +72,9 @@ peer& directory::add(process_name name, const address_card& theirs) {
         if (own == nullptr || remote == nullptr) continue;
         transport& carrier = *transports_[static_cast<std::size_t>(own - card_.entries.data())];
         try {
-            peer& added =
-                insert(carrier.reach({name, theirs.admission, remote->address}), &carrier);
+            const bool is_new = contacts_.find(name) == nullptr;
+            contact& added = reach(carrier, {name, theirs.admission, remote->address}, when);
+            if (!is_new) return added;
             owner_.trace(transport::framework, verbosity::component,
                          fmt::format("rank {} reaches rank {} through {}{}", self_.rank, name.rank,
                                      carrier.name(), explain(reasons)));
@@ -81,6 +88,16 @@ peer& directory::add(process_name name, const address_card& theirs) {
     throw error{status::unreachable, "no transport is left:" + explain(reasons)};
 }
 
+/// Each transport's first peer gets its state at once, for likeliest_domain() to go by.
+contact& directory::reach(transport& carrier, const peer_address& address, need when) {
+    const bool is_first = std::ranges::find(with_peers_, &carrier) == with_peers_.end();
+    if (when == need::now || is_first || !carrier.can_reach_later(address)) {
+        insert(carrier.reach(address), &carrier);
+        if (is_first) with_peers_.push_back(&carrier);
+    }
+    return contacts_.find_or_add(address.name);
+}
+
 rma_domain* directory::likeliest_domain() noexcept {
     for (const auto& [name, known] : peers_) {
         if (rma_domain* const domain = known.state.way().domain()) return domain;
@@ -90,7 +107,8 @@ rma_domain* directory::likeliest_domain() noexcept {
 
 peer& directory::insert(channel& way, const transport* carrier) {
     if (board_.busy.capacity() <= peers_.size()) board_.busy.reserve(2 * peers_.size() + 1);
-    return peers_.try_emplace(way.peer(), board_, way, carrier).first->second.state;
+    contact& known = contacts_.find_or_add(way.peer());
+    return peers_.try_emplace(way.peer(), board_, known, way, carrier).first->second.state;
 }
 
 peer& directory::meet(channel& way, const transport* carrier) {

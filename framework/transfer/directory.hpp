@@ -23,12 +23,15 @@ public:
     [[nodiscard]] const std::vector<transport*>& polled() const noexcept { return polled_; }
 
     /// Null unless the peer is this rank, was added, or has sent something.
-    peer* find(process_name name);
+    contact* find(process_name name);
+
+    enum class need { later, now };
     /// Takes the first transport that both have, in the lower rank's order, that reaches the peer.
-    peer& add(process_name name, const address_card& theirs);
+    /// A peer that is needed only later may be left without a state, and is then added again.
+    contact& add(process_name name, const address_card& theirs, need when);
     /// The peer at the other end of a channel that has delivered something, or failed.
     peer& peer_on(channel& way, const transport* carrier) {
-        return way.user != nullptr ? peer_of(*way.user) : meet(way, carrier);
+        return way.user != nullptr ? *way.user : meet(way, carrier);
     }
 
     /// Where to pin memory that any peer may use: in the domain of a peer that has one.
@@ -41,12 +44,13 @@ public:
 
 private:
     struct entry {
-        entry(switchboard& board, channel& way, const transport* chosen) noexcept
-            : state{board, way}, carrier{chosen} {}
+        entry(switchboard& board, contact& known, channel& way, const transport* chosen) noexcept
+            : state{board, known, way}, carrier{chosen} {}
         peer state;
         const transport* carrier;
     };
 
+    contact& reach(transport& carrier, const peer_address& address, need when);
     peer& insert(channel& way, const transport* carrier);
     peer& meet(channel& way, const transport* carrier);
     void note_use(const transport* carrier);
@@ -58,7 +62,9 @@ private:
     std::vector<std::unique_ptr<transport>> transports_; ///< In the order of card_.entries.
     std::unique_ptr<loopback> loopback_;
     std::vector<transport*> polled_;
-    std::map<process_name, entry> peers_;
+    std::vector<const transport*> with_peers_;
+    address_book contacts_;
+    std::map<process_name, entry> peers_; ///< The contacts that have a state.
 };
 
 } // namespace moor

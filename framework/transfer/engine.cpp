@@ -105,7 +105,7 @@ void messenger::engine::dispatch(peer& from, const arrival& message, delivery mo
 void messenger::engine::deliver(peer& from, const arrival& message, delivery mode) {
     if (mode == delivery::now) [[likely]] {
         serial_.unlock();
-        program_.receive(from, wire::tag_of(message.label), message.data);
+        program_.receive(from.handle(), wire::tag_of(message.label), message.data);
         serial_.lock();
     } else if (mode == delivery::later) {
         hold(from, message);
@@ -124,7 +124,7 @@ unsigned messenger::engine::deliver_held() noexcept {
     unsigned events = 0;
     for (; !held_.empty(); held_.pop_front(), ++events) {
         const held_message& oldest = held_.front();
-        peer& from = peer_of(*oldest.from->user);
+        peer& from = *oldest.from->user;
         from.held_bytes = 0;
         oldest.from->hold_back(false);
         deliver(from, {oldest.from, oldest.label, oldest.data}, delivery::now);
@@ -204,7 +204,7 @@ void messenger::engine::report_losses() noexcept {
         const std::string reason = std::exchange(each.unreported_loss, {});
         if (reason.empty()) return;
         serial_.unlock();
-        program_.lost(each, reason);
+        program_.lost(each.handle(), reason);
         serial_.lock();
     });
 }

@@ -28,6 +28,14 @@ public:
         return poller_ == __builtin_thread_pointer();
     }
 
+    /// Unlocks the strand while it looks the peer up.
+    contact& look_up(process_name name, directory::need when);
+    /// May do so too, on the peer's first use.
+    peer& state_of(const endpoint& known) {
+        peer* const state = static_cast<const contact&>(known).state;
+        return state != nullptr ? *state : *look_up(known.name(), directory::need::now).state;
+    }
+
     unsigned progress() noexcept;
     /// Returns whether anything went out.
     bool advance(peer& with) noexcept;

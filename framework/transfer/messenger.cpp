@@ -5,6 +5,20 @@
 #include "framework/transfer/engine.hpp"
 
 namespace moor {
+namespace {
+
+class unlocked {
+public:
+    explicit unlocked(strand& held) noexcept : held_{held} { held_.unlock(); }
+    unlocked(const unlocked&) = delete;
+    unlocked& operator=(const unlocked&) = delete;
+    ~unlocked() { held_.lock(); }
+
+private:
+    strand& held_;
+};
+
+} // namespace
 
 messenger::messenger(context& owner, recipient& program, const resource_set& for_rte)
     : serial_{owner.service()},
@@ -18,18 +32,23 @@ job_shape messenger::shape() const noexcept {
     return engine_->shape();
 }
 
-endpoint& messenger::reach(process_name peer) {
-    std::unique_lock lock{serial_};
-    if (endpoint* const known = engine_->peers().find(peer)) return *known;
+contact& messenger::engine::look_up(process_name name, directory::need when) {
     try {
-        lock.unlock(); // The lookup may wait, and may be the program's own code.
-        const address_card theirs = address_card::decode(engine_->launcher().lookup(peer));
-        lock.lock();
-        return engine_->peers().add(peer, theirs);
+        const address_card theirs = [&] {
+            const unlocked meanwhile{serial_}; // It may wait, and may be the program's own code.
+            return address_card::decode(launcher_->lookup(name));
+        }();
+        return peers().add(name, theirs, when);
     } catch (const error& failure) {
         throw error{status::unreachable, fmt::format("rank {} cannot reach rank {}: {}",
-                                                     shape().self.rank, peer.rank, failure.what())};
+                                                     shape_.self.rank, name.rank, failure.what())};
     }
+}
+
+endpoint& messenger::reach(process_name peer) {
+    const std::lock_guard lock{serial_};
+    contact* const known = engine_->peers().find(peer);
+    return known != nullptr ? *known : engine_->look_up(peer, directory::need::later);
 }
 
 endpoint& messenger::reach_rank(std::uint32_t rank) {
@@ -49,7 +68,7 @@ bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view bo
                                 format_size(max_message))};
     }
     const std::lock_guard lock{serial_};
-    return peer_of(to).send(tag, head, body, done);
+    return engine_->state_of(to).send(tag, head, body, done);
 }
 
 void messenger::send(endpoint& to, message_tag tag, byte_view message, completion& done) {
@@ -60,7 +79,7 @@ void messenger::send(endpoint& to, message_tag tag, byte_view message, completio
 
 bool messenger::always_copies(const endpoint& with) {
     const std::lock_guard lock{serial_};
-    return static_cast<const peer&>(with).way().domain() == nullptr;
+    return engine_->state_of(with).way().domain() == nullptr;
 }
 
 messenger::exposure messenger::expose(byte_view memory, access_rights rights, pinning when,
@@ -68,7 +87,7 @@ messenger::exposure messenger::expose(byte_view memory, access_rights rights, pi
     const std::lock_guard lock{serial_};
     rma_domain* domain = nullptr;
     if (when == pinning::now_if_room) {
-        domain = reader != nullptr ? static_cast<const peer*>(reader)->way().domain()
+        domain = reader != nullptr ? engine_->state_of(*reader).way().domain()
                                    : engine_->peers().likeliest_domain();
     }
     exposure made;
@@ -89,14 +108,16 @@ bool messenger::withdraw(const remote_key& key) noexcept {
 void messenger::get(endpoint& from, remote_address source, std::span<std::byte> target,
                     completion& done) {
     const std::lock_guard lock{serial_};
-    engine_->transfers().start(peer_of(from), direction::get, target, source, done);
-    engine_->advance(peer_of(from));
+    peer& with = engine_->state_of(from);
+    engine_->transfers().start(with, direction::get, target, source, done);
+    engine_->advance(with);
 }
 
 void messenger::put(endpoint& to, remote_address target, byte_view source, completion& done) {
     const std::lock_guard lock{serial_};
-    engine_->transfers().start(peer_of(to), direction::put, without_const(source), target, done);
-    engine_->advance(peer_of(to));
+    peer& with = engine_->state_of(to);
+    engine_->transfers().start(with, direction::put, without_const(source), target, done);
+    engine_->advance(with);
 }
 
 void messenger::update(endpoint& owner, remote_address word, const atomic_update& change,
@@ -105,7 +126,7 @@ void messenger::update(endpoint& owner, remote_address word, const atomic_update
         throw error{status::bad_parameter, "an update's result must be as wide as its word"};
     }
     const std::lock_guard lock{serial_};
-    engine_->transfers().start_update(peer_of(owner), word, change, before, done);
+    engine_->transfers().start_update(engine_->state_of(owner), word, change, before, done);
 }
 
 void messenger::check_may_wait() {

@@ -151,7 +151,8 @@ public:
 
     [[nodiscard]] job_shape shape() const noexcept;
 
-    /// Opens no connection. Throws each transport's reason if none reaches the peer.
+    /// Opens no connection. Throws each transport's reason if none reaches the peer. Its address
+    /// may not be kept, so the first operation with the peer may look it up again, and throw too.
     endpoint& reach(process_name peer);
     /// The same, for a rank of this job.
     endpoint& reach_rank(std::uint32_t rank);

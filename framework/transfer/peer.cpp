@@ -20,13 +20,15 @@ std::span<std::byte> reserve_for(channel& way, std::size_t header, byte_view dat
 
 } // namespace
 
-peer::peer(switchboard& board, channel& way) noexcept
-    : endpoint{way.peer()},
-      own{std::pmr::list<transfer*>{&board.nodes}},
+peer::peer(switchboard& board, contact& known, channel& way) noexcept
+    : own{std::pmr::list<transfer*>{&board.nodes}},
       served{std::pmr::list<transfer*>{&board.nodes}},
       board_{board},
+      contact_{known},
       way_{way},
-      backlog_{&board.nodes} {}
+      backlog_{&board.nodes} {
+    known.state = this;
+}
 
 bool peer::send(message_tag tag, byte_view head, byte_view body, completion& done) {
     if (cut_off_) {
@@ -35,7 +37,7 @@ bool peer::send(message_tag tag, byte_view head, byte_view body, completion& don
     }
     const message_label label = wire::label(wire::kind::message, tag);
     if (backlog_.empty() && transmit(label, head, body)) {
-        clear_way_ = &way_;
+        contact_.clear_way_ = &way_;
         return true;
     }
     enqueue(label, head, body, &done);
@@ -71,7 +73,7 @@ bool peer::transmit(message_label label, byte_view& head, byte_view& body) noexc
 
 peer::outgoing& peer::enqueue(message_label label, byte_view head, byte_view body,
                               completion* done) {
-    clear_way_ = nullptr;
+    contact_.clear_way_ = nullptr;
     mark_busy();
     return backlog_.emplace_back(outgoing{label, head, body, done, {}});
 }
@@ -85,7 +87,7 @@ bool peer::flush() noexcept {
         backlog_.pop_front();
         sent = true;
     }
-    if (sent) clear_way_ = &way_;
+    if (sent) contact_.clear_way_ = &way_;
     return sent;
 }
 
@@ -108,7 +110,7 @@ void peer::mark_busy() noexcept {
 
 void peer::cut_off() noexcept {
     cut_off_ = true;
-    clear_way_ = nullptr;
+    contact_.clear_way_ = nullptr;
     for (const outgoing& queued : backlog_) {
         if (queued.done != nullptr) board_.ended.push(*queued.done, status::unreachable);
     }

@@ -9,13 +9,13 @@
 
 #include <moor/messenger.hpp>
 
+#include "framework/transfer/address_book.hpp"
 #include "framework/transfer/completion_queue.hpp"
 #include "framework/transfer/patience.hpp"
 #include "framework/transfer/wire.hpp"
 
 namespace moor {
 
-class peer;
 struct transfer;
 
 /// What all the peers of one messenger share.
@@ -36,10 +36,12 @@ struct lane {
 };
 
 /// The messages to and from one peer, whole and in order whatever room the channel has.
-class peer : public endpoint {
+class peer {
 public:
-    peer(switchboard& board, channel& way) noexcept;
+    peer(switchboard& board, contact& known, channel& way) noexcept;
 
+    /// What the program knows this peer by.
+    [[nodiscard]] endpoint& handle() const noexcept { return contact_; }
     [[nodiscard]] channel& way() const noexcept { return way_; }
 
     /// As messenger::send().
@@ -104,15 +106,12 @@ private:
     outgoing& enqueue(message_label label, byte_view head, byte_view body, completion* done);
 
     switchboard& board_;
+    contact& contact_;
     channel& way_;
     std::pmr::list<outgoing> backlog_;
     bytes collected_;
     bool busy_ = false;
     bool cut_off_ = false;
 };
-
-inline peer& peer_of(endpoint& known) noexcept {
-    return static_cast<peer&>(known);
-}
 
 } // namespace moor

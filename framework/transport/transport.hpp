@@ -17,11 +17,11 @@
 #include <moor/rte.hpp>
 #include <moor/service.hpp>
 
-#define MOOR_API_transport "1"
+#define MOOR_API_transport "2"
 
 namespace moor {
 
-class endpoint;
+class peer;
 
 /// A secret that a rank publishes with its address. Its listeners admit only those who present it.
 class MOOR_EXPORT token {
@@ -119,7 +119,7 @@ public:
 
     [[nodiscard]] process_name peer() const noexcept { return peer_; }
 
-    endpoint* user = nullptr; ///< For the transfer protocol.
+    moor::peer* user = nullptr; ///< For the transfer protocol.
 
 private:
     process_name peer_;
@@ -176,6 +176,9 @@ public:
     /// The one channel to a peer, which may already have connected to us. Costs no connection.
     /// Throws the reason if this transport cannot reach the peer.
     virtual channel& reach(const peer_address& peer) = 0;
+    /// Throws as reach() would, and keeps nothing. True lets reach() wait for the first use, so
+    /// that peers who are never used cost no channel.
+    [[nodiscard]] virtual bool can_reach_later(const peer_address& /*peer*/) const { return false; }
 
     /// Does pending work and finds the next message, if any. The message stays valid until
     /// release(), which precedes the next poll(); any other call or handler may come between.

@@ -47,10 +47,11 @@ public:
 
     [[nodiscard]] bytes address() const override { return connector_->address(); }
 
+    [[nodiscard]] bool can_reach_later(const peer_address& peer) const override {
+        return !connector_->routes_to(peer).empty();
+    }
+
     channel& reach(const peer_address& peer) override {
-        if (peer.name == offered_.job.self) {
-            throw error{status::unreachable, "a rank does not connect to itself"};
-        }
         std::vector<route> routes = connector_->routes_to(peer);
         verbs_channel& way = channel_to(peer.name);
         if (way.setup().routes().empty()) way.setup().set_routes(std::move(routes), peer.admission);
