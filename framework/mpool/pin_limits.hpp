@@ -29,7 +29,7 @@ inline constexpr std::string_view memlock_advice =
     "  Docker          --ulimit memlock=-1";
 
 /// The pinned bytes that the kernel charges to this process, moor's or not.
-std::size_t pinned_by_kernel_count();
+MOOR_EXPORT std::size_t pinned_by_kernel_count();
 
 /// The folders that may hold a controller's limits for this process: its cgroups and their
 /// ancestors.

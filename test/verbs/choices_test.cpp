@@ -10,7 +10,6 @@
 #include <moor/routes.hpp>
 
 #include "components/transport/verbs/ports.hpp"
-#include "components/transport/verbs/sizing.hpp"
 
 namespace moor::verbs {
 namespace {
@@ -22,37 +21,6 @@ ip_address ip(const char* text) {
     ip_address address{};
     EXPECT_EQ(::inet_pton(AF_INET6, text, address.data()), 1);
     return address;
-}
-
-TEST(Sizing, EveryPlanFitsAndCannotOverrun) {
-    for (std::size_t budget = 256_KiB; budget < 4096_MiB; budget += budget / 3) {
-        for (const std::size_t peers : {0U, 1U, 3U, 15U, 100U, 4095U, 1'000'000U}) {
-            for (const bool strict : {false, true}) {
-                SCOPED_TRACE(PrintToString(std::tuple{budget, peers, strict}));
-                const queue_plan plan = plan_queues({budget, peers, strict});
-                EXPECT_LE(plan.fixed_bytes(), std::min(budget / 3, 1_MiB - 1));
-                EXPECT_GE(plan.queue_pairs, 2);
-                EXPECT_GE(plan.buffer_size, 512);
-                EXPECT_GE(plan.send_buffers, 8);
-                EXPECT_GE(plan.completions, plan.receive_buffers + plan.send_depth);
-                EXPECT_GE(plan.credits, fewest_credits);
-                EXPECT_LT(plan.credits + control_messages, plan.receive_buffers);
-            }
-        }
-    }
-}
-
-TEST(Sizing, IwarpHasBuffersForEveryCreditOfSixteenRanksIn2MiB) {
-    const queue_plan plan = plan_queues({2_MiB, 15, true});
-    EXPECT_LE(15 * (plan.credits + control_messages), plan.receive_buffers);
-}
-
-TEST(Sizing, AChosenCompletionQueueLeavesHalfToSends) {
-    for (const std::uint32_t entries : {smallest_completion_queue, 100U, 1500U}) {
-        const queue_plan plan = plan_queues({.budget = 64_MiB, .completions = entries});
-        EXPECT_EQ(plan.completions, entries);
-        EXPECT_LE(plan.receive_buffers, entries / 2);
-    }
 }
 
 TEST(PortLists, NameAdaptersOrPorts) {

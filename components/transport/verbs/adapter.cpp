@@ -36,6 +36,20 @@ unsigned flags_for(access_rights rights) noexcept {
 
 } // namespace
 
+queue_plan plan_within_budget(context& owner, const job_shape& job, queue_demand demand) {
+    const std::size_t room = owner.budget().room_for_regions();
+    // Queues and buffers are never given back, so each rank keeps to its part of the node's budget.
+    const std::size_t node =
+        owner.read<budget_params>().node_memory_budget.bytes.value_or(size_limit::unlimited);
+    demand.budget = std::min({demand.budget, room, node / std::max(job.ranks_on_node, 1U)});
+    queue_plan plan = plan_queues(demand);
+    if (plan.fits(room)) return plan;
+
+    const std::string shortage = owner.budget().explain_shortage(plan.grown.total());
+    if (!demand.has_chosen_sizes()) throw error{status::out_of_resource, shortage};
+    throw error{status::bad_parameter, explain_misfit(demand, plan) + "\n" + shortage};
+}
+
 adapter::adapter(adapter_setting setting, usable_device device, std::uint16_t number)
     : setting_{std::move(setting)}, device_{std::move(device)}, number_{number} {
     make_nonblocking(device_.handle->async_fd);
@@ -56,44 +70,70 @@ void adapter::open() {
     }
     std::unique_ptr<shared_queues> made = create_queues();
     if (!pool_) pool_ = setting_.owner.create_mpool(mpool_resources{*this});
-    wakes_ = setting_.offered.serial.watch(made->wake_descriptor(), readiness::readable,
-                                           [this] { take_wake(); });
-    made->watch_for_wake(device_.has_solicited_events);
+    wakes_ = setting_.offered.serial.watch(made->completions().wake_descriptor(),
+                                           readiness::readable, [this] { take_wake(); });
+    made->completions().watch_for_wake(device_.has_solicited_events);
     queues_ = std::move(made);
 }
 
 /// The kernel may allow less than the budget says, so a refusal leads to a smaller plan.
 std::unique_ptr<shared_queues> adapter::create_queues() {
-    queue_demand demand{.budget = setting_.owner.budget().room_for_regions(),
-                        .peers = setting_.offered.job.ranks - 1,
-                        .strict_credits = is_iwarp(),
-                        .completions = setting_.completions,
-                        .page = page_size()};
-    for (queue_plan plan = plan_queues(demand);;) {
+    context& owner = setting_.owner;
+    const job_shape& job = setting_.offered.job;
+    queue_demand demand = setting_.demand;
+    demand.device = advertised_profile(*device_.handle);
+    for (queue_plan plan = plan_within_budget(owner, job, demand);;) {
         try {
-            return std::make_unique<shared_queues>(setting_.owner, setting_.offered, *domain_,
+            demand.device = survey(owner.budget(), *domain_, demand.device, plan);
+            plan = plan_within_budget(owner, job, demand);
+            owner.trace(transport::framework, verbosity::component,
+                        fmt::format("the queues and buffers of {}:\n{}",
+                                    ::ibv_get_device_name(device_.handle->device),
+                                    fmt::join(itemise(plan), "\n")));
+            return std::make_unique<shared_queues>(owner, setting_.offered, *domain_, demand.device,
                                                    plan);
         } catch (const error& failure) {
-            const std::size_t refused = demand.budget = plan.fixed_bytes();
-            plan = plan_queues(demand);
-            if (failure.code() != status::out_of_resource || plan.fixed_bytes() >= refused) throw;
+            if (failure.code() != status::out_of_resource) throw;
+            const std::size_t refused = demand.budget = plan.fixed.total();
+            plan = plan_within_budget(owner, job, demand);
+            if (plan.fixed.total() < refused) continue;
+            throw error{failure.code(), fmt::format("{}; {}", failure.what(),
+                                                    owner.budget().explain_shortage(refused))};
         }
     }
 }
 
 std::uint16_t adapter::promise_credits() {
     const queue_plan& plan = queues_->plan();
-    if (!is_iwarp()) return static_cast<std::uint16_t>(plan.credits);
-    const std::uint32_t left = plan.receive_buffers - promised_;
+    if (!is_iwarp()) return static_cast<std::uint16_t>(plan.credits.first);
+    queues_->want_receive_buffers(promised_ + plan.credits.first + control_messages);
+    const std::uint32_t left = queues_->receive_buffers() - promised_;
     if (left < control_messages + fewest_credits) {
         throw error{status::out_of_resource,
                     fmt::format("all {} receive buffers are promised to other peers, which iWARP "
                                 "cannot share; raise memory_budget or the locked-memory limit",
-                                plan.receive_buffers)};
+                                queues_->receive_buffers())};
     }
-    const std::uint32_t credits = std::min(plan.credits, left - control_messages);
+    const std::uint32_t credits = std::min(plan.credits.first, left - control_messages);
     promised_ += credits + control_messages;
     return static_cast<std::uint16_t>(credits);
+}
+
+std::uint16_t adapter::raise_credits(std::uint16_t credits) noexcept {
+    const queue_plan& plan = queues_->plan();
+    const std::uint32_t wanted = std::min(2U * credits, plan.credits.most);
+    if (wanted <= credits) return credits;
+    // On iWARP the first buffers stay for peers yet to come. Elsewhere it is enough that one peer
+    // alone never empties the receive queue.
+    const std::uint32_t needed =
+        is_iwarp() ? std::max(promised_ + wanted - credits,
+                              std::min(promised_ + wanted - credits + plan.receive_buffers.first,
+                                       plan.receive_buffers.most))
+                   : wanted + control_messages + 2;
+    queues_->want_receive_buffers(needed);
+    if (queues_->receive_buffers() < needed) return credits;
+    if (is_iwarp()) promised_ += wanted - credits;
+    return static_cast<std::uint16_t>(wanted);
 }
 
 void adapter::withdraw_credits(std::uint16_t credits) noexcept {
@@ -127,13 +167,13 @@ access_rights adapter::rights_to_get() const noexcept {
 }
 
 void adapter::take_wake() {
-    queues_->acknowledge_wake();
+    queues_->completions().acknowledge_wake();
     if (device_.has_solicited_events) return look_for_wakes();
     rest_ = setting_.offered.serial.after(rest_between_wakes, [this] { look_for_wakes(); });
 }
 
 void adapter::look_for_wakes() {
-    queues_->watch_for_wake(device_.has_solicited_events);
+    queues_->completions().watch_for_wake(device_.has_solicited_events);
     queues_->drain();
     setting_.attend();
 }
@@ -154,6 +194,7 @@ void adapter::take_device_event() {
     switch (event.event_type) {
     case IBV_EVENT_SRQ_LIMIT_REACHED:
         if (!queues_) return;
+        queues_->note_exhaustion();
         second_refill_ =
             setting_.offered.serial.after(second_refill_delay, [this] { refill_receive_queue(); });
         return refill_receive_queue();

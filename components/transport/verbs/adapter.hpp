@@ -16,11 +16,14 @@ struct adapter_setting {
     context& owner;
     const transport_resources& offered;
     inbox& letters;
-    std::uint32_t completions; ///< The user's choice, or 0.
+    queue_demand demand; ///< The job's size and the user's choices.
     /// Has the channels act on what a handler found.
     std::function<void()> attend;
     std::function<void(const local_port&)> port_changed;
 };
+
+/// The plan for what the budget has left. Throws, with the limit that decides, if none fits.
+queue_plan plan_within_budget(context& owner, const job_shape& job, queue_demand demand);
 
 class adapter final : public rma_domain, private registrar {
 public:
@@ -38,6 +41,8 @@ public:
 
     /// Sets aside receive buffers for a connection, and returns its credits.
     std::uint16_t promise_credits();
+    /// For a connection that keeps running out: the credits that it may have from now on.
+    std::uint16_t raise_credits(std::uint16_t credits) noexcept;
     void withdraw_credits(std::uint16_t credits) noexcept;
 
     mpool& pool() noexcept override { return *pool_; }

@@ -16,8 +16,13 @@ ibv_sge piece_of(std::span<std::byte> memory, std::uint32_t key) noexcept {
 
 } // namespace
 
-queue_pair::queue_pair(handle made, std::size_t depth, send_pool& pool, transport_events& events)
-    : handle_{std::move(made)}, pool_{pool}, events_{events}, outstanding_{depth} {}
+queue_pair::queue_pair(handle made, std::size_t depth, send_pool& pool, stock& completions,
+                       transport_events& events)
+    : handle_{std::move(made)},
+      pool_{pool},
+      completions_{completions},
+      events_{events},
+      outstanding_{depth} {}
 
 bool queue_pair::awaits_completion() const noexcept {
     return outstanding_.size() > unsignalled_;
@@ -34,7 +39,7 @@ bool queue_pair::may_take(std::size_t held, std::size_t left) const noexcept {
 }
 
 bool queue_pair::has_room(urgency kind) const noexcept {
-    const std::size_t left = pool_.completions.left;
+    const std::size_t left = completions_.left;
     if (kind == urgency::control) return !outstanding_.full() && left > 0;
     return outstanding_.reserve() > kept_for_control && left > kept_for_control &&
            may_take(outstanding_.size(), left - kept_for_control);
@@ -44,11 +49,13 @@ std::byte* queue_pair::buffer_for(std::size_t length, urgency kind) const noexce
     if (!has_room(kind)) return nullptr;
     if (length <= pool_.inline_size) return pool_.scratch.data();
     const std::size_t held = kind == urgency::control ? 0 : buffers_held_;
-    return may_take(held, pool_.free_buffers.size()) ? pool_.free_buffers.back() : nullptr;
+    if (may_take(held, pool_.free_buffers.size())) return pool_.free_buffers.back().data;
+    pool_.was_short = true;
+    return nullptr;
 }
 
 int queue_pair::send(std::span<std::byte> message, unsigned flags) noexcept {
-    ibv_sge piece = piece_of(message, pool_.key);
+    ibv_sge piece = piece_of(message, 0);
     ibv_send_wr work{};
     work.opcode = IBV_WR_SEND;
     work.sg_list = &piece;
@@ -58,12 +65,13 @@ int queue_pair::send(std::span<std::byte> message, unsigned flags) noexcept {
         work.send_flags |= IBV_SEND_INLINE;
         return post(work, {});
     }
+    piece.lkey = pool_.free_buffers.back().key;
     const stock buffers{pool_.buffers, pool_.free_buffers.size() - 1};
     if (pool_.signals_every_buffer || buffers.is_low() ||
         4 * (unsignalled_buffers_ + 1) >= buffers.total) {
         work.send_flags |= IBV_SEND_SIGNALED;
     }
-    return post(work, {.buffer = message.data()});
+    return post(work, {.buffer = pool_.free_buffers.back()});
 }
 
 int queue_pair::transfer(rma_operation& operation, std::uint32_t local_key) noexcept {
@@ -85,7 +93,7 @@ int queue_pair::probe() noexcept {
 }
 
 int queue_pair::post(ibv_send_wr& work, request kept) noexcept {
-    if (2 * (unsignalled_ + 1) >= outstanding_.capacity() || pool_.completions.is_low()) {
+    if (2 * (unsignalled_ + 1) >= outstanding_.capacity() || completions_.is_low()) {
         work.send_flags |= IBV_SEND_SIGNALED;
     }
     work.wr_id = next_id_;
@@ -94,10 +102,11 @@ int queue_pair::post(ibv_send_wr& work, request kept) noexcept {
 
     ++next_id_;
     outstanding_.push_back(kept);
-    --pool_.completions.left;
+    --completions_.left;
     ++unsignalled_;
-    if (kept.buffer != nullptr) {
+    if (kept.buffer.data != nullptr) {
         pool_.free_buffers.pop_back();
+        ++pool_.buffers_used;
         ++buffers_held_;
         ++unsignalled_buffers_;
     }
@@ -113,8 +122,8 @@ void queue_pair::completed(std::uint64_t id, status outcome) noexcept {
         const request done = outstanding_.front();
         if (done.awaits_data && outcome == status::success) return;
         outstanding_.pop_front();
-        ++pool_.completions.left;
-        if (done.buffer != nullptr) {
+        ++completions_.left;
+        if (done.buffer.data != nullptr) {
             pool_.free_buffers.push_back(done.buffer);
             --buffers_held_;
         }

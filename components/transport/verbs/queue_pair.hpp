@@ -12,29 +12,20 @@
 #include <moor/transport.hpp>
 #include <moor/verbs.hpp>
 
+#include "components/transport/verbs/pools.hpp"
+
 namespace moor::verbs {
 
 class verbs_channel;
-
-/// A number of things that queue pairs take and give back.
-struct stock {
-    std::size_t total = 0;
-    std::size_t left = 0;
-
-    /// From here on every request asks for a completion. What idle queue pairs keep, in requests
-    /// that asked for none, thus never exceeds half.
-    [[nodiscard]] bool is_low() const noexcept { return 2 * left <= total; }
-};
 
 /// What the queue pairs of one adapter share for sending.
 struct send_pool {
     static constexpr std::size_t most_inline = 256;
 
-    std::vector<std::byte*> free_buffers;
+    std::vector<message_buffer> free_buffers;
     std::size_t buffers = 0;
-    std::uint32_t key = 0;
-    /// Room in the completion queue. Every request takes some, since an error completes them all.
-    stock completions;
+    std::uint64_t buffers_used = 0; ///< So far.
+    bool was_short = false;         ///< A message has had to wait for a buffer.
     /// Soft-iWARP lends an unsignalled send's pages to TCP, which may read them long after a later
     /// request has completed.
     bool signals_every_buffer = false;
@@ -48,7 +39,9 @@ class queue_pair {
 public:
     using handle = owned<ibv_qp, ::ibv_destroy_qp>;
 
-    queue_pair(handle made, std::size_t depth, send_pool& pool, transport_events& events);
+    /// Every request takes one of `completions`, since an error completes them all.
+    queue_pair(handle made, std::size_t depth, send_pool& pool, stock& completions,
+               transport_events& events);
 
     [[nodiscard]] ibv_qp& get() const noexcept { return *handle_; }
     [[nodiscard]] bool is_idle() const noexcept { return outstanding_.empty(); }
@@ -80,7 +73,7 @@ public:
 
 private:
     struct request {
-        std::byte* buffer = nullptr;
+        message_buffer buffer{};
         rma_operation* operation = nullptr;
         bool awaits_data = false; ///< A read that has not had its own completion.
     };
@@ -90,6 +83,7 @@ private:
 
     handle handle_;
     send_pool& pool_;
+    stock& completions_;
     transport_events& events_;
     boost::circular_buffer<request> outstanding_;
     std::uint64_t next_id_ = 1;

@@ -20,92 +20,98 @@ constexpr std::size_t queue_pairs_made_at_once = 2;
 constexpr auto flush_time = 20ms;
 /// Long enough for the handshake that took the last spare queue pair to finish first.
 constexpr auto restock_delay = 10ms;
-
-memory_budget::reservation reserve(memory_budget& budget, std::size_t bytes) {
-    std::optional<memory_budget::reservation> granted = budget.reserve(bytes);
-    if (!granted) throw error{status::out_of_resource, budget.explain_shortage(bytes)};
-    return std::move(*granted);
-}
+/// Entries of the completion queue for each queue pair's requests, on average.
+constexpr std::size_t completions_per_queue_pair = 4;
 
 } // namespace
 
 shared_queues::shared_queues(context& owner, const transport_resources& offered, ibv_pd& domain,
-                             const queue_plan& plan)
+                             const device_profile& device, const queue_plan& plan)
     : owner_{owner},
       serial_{offered.serial},
       events_{offered.events},
       domain_{domain},
       plan_{plan},
-      cost_{reserve(owner.budget(), plan.fixed_bytes())},
-      buffers_{plan.buffer_bytes},
+      cost_{reserve(owner.budget(), plan.fixed.receive_queue + plan.fixed.queue_pairs)},
+      buffers_{owner, domain, plan.buffer_stride()},
+      completions_{owner.budget(), *domain.context, device, plan_},
       prepaid_{plan.queue_pairs} {
-    create_queues(::ibv_get_device_name(domain.context->device));
+    // Few devices resize a receive queue, and its entries cost little beside their buffers.
+    receives_ = create_evicting<decltype(receives_)>(
+        owner.budget(), plan.fixed.receive_queue, "creating a shared receive queue",
+        [&] { return request_receive_queue(domain, plan.receive_buffers.most); });
 
-    pool_.key = registration_->lkey;
-    pool_.buffers = plan.send_buffers;
+    const std::vector<message_buffer> first =
+        buffers_.add(std::size_t{plan.receive_buffers.first} + plan.send_buffers.first);
+    add_receive_buffers(std::span{first}.first(plan.receive_buffers.first));
+    add_send_buffers(std::span{first}.last(plan.send_buffers.first));
     pool_.signals_every_buffer = domain.context->device->transport_type == IBV_TRANSPORT_IWARP;
-    for (std::size_t index = 0; index < plan.send_buffers; ++index) {
-        pool_.free_buffers.push_back(buffer_at(plan.receive_buffers + index).data());
-    }
-    pool_.completions.total = pool_.completions.left = plan.completions - plan.receive_buffers;
-    create_first_queue_pairs();
+    pool_.inline_size = std::min<std::size_t>(plan.inline_size, send_pool::most_inline);
 
-    for (std::uint32_t index = 0; index < plan.receive_buffers; ++index) repost(index);
+    while (spare_.size() < queue_pairs_made_at_once) spare_.push_back(create_queue_pair());
     watch_for_exhaustion();
 }
 
-void shared_queues::create_queues(std::string_view adapter) {
-    memory_budget& budget = owner_.budget();
-    owner_.machine().place(buffers_, adapter);
-    registration_ = create_evicting<decltype(registration_)>(
-        budget, plan_.buffer_bytes, "pinning the message buffers", [&] {
-            return ibv_reg_mr(&domain_, buffers_.pages().data(), buffers_.pages().size(),
-                              IBV_ACCESS_LOCAL_WRITE);
-        });
-
-    wakes_.reset(::ibv_create_comp_channel(domain_.context));
-    if (!wakes_) throw_errno("creating a completion channel");
-    make_nonblocking(wakes_->fd);
-    completions_ = create_evicting<decltype(completions_)>(
-        budget, plan_.shared_queue_bytes,
-        fmt::format("creating a completion queue of {} entries", plan_.completions), [&] {
-            return ::ibv_create_cq(domain_.context, static_cast<int>(plan_.completions), nullptr,
-                                   wakes_.get(), 0);
-        });
-    receives_ = create_evicting<decltype(receives_)>(
-        budget, plan_.shared_queue_bytes, "creating a shared receive queue", [&] {
-            ibv_srq_init_attr wanted{nullptr, {plan_.receive_buffers, 1, 0}};
-            return ::ibv_create_srq(&domain_, &wanted);
-        });
-}
-
-/// No attribute tells how much may go inline, so the first queue pair finds out.
-void shared_queues::create_first_queue_pairs() {
-    pool_.inline_size = std::min<std::size_t>(plan_.inline_size, send_pool::most_inline);
-    while (spare_.size() < queue_pairs_made_at_once) {
-        try {
-            spare_.push_back(create_queue_pair());
-        } catch (const error&) {
-            if (pool_.inline_size == 0 || !spare_.empty()) throw;
-            pool_.inline_size = std::bit_floor(pool_.inline_size - 1) / 32 * 32;
-        }
+void shared_queues::add_receive_buffers(std::span<const message_buffer> added) {
+    for (const message_buffer& each : added) {
+        receive_buffers_.push_back(each);
+        repost(receive_buffers() - 1);
     }
 }
 
-ibv_qp* shared_queues::request_queue_pair() noexcept {
-    ibv_qp_init_attr wanted{};
-    wanted.qp_type = IBV_QPT_RC;
-    wanted.send_cq = wanted.recv_cq = completions_.get();
-    wanted.srq = receives_.get();
-    wanted.cap.max_send_wr = plan_.send_depth;
-    wanted.cap.max_send_sge = 1;
-    wanted.cap.max_inline_data = static_cast<std::uint32_t>(pool_.inline_size);
-    return ::ibv_create_qp(&domain_, &wanted);
+void shared_queues::add_send_buffers(std::span<const message_buffer> added) {
+    pool_.free_buffers.reserve(pool_.buffers + added.size()); // Giving one back must not allocate.
+    // At the bottom, since a message may have been begun in the top one.
+    pool_.free_buffers.insert(pool_.free_buffers.begin(), added.begin(), added.end());
+    pool_.buffers += added.size();
+}
+
+void shared_queues::want_receive_buffers(std::uint32_t wanted) noexcept {
+    const std::uint32_t had = receive_buffers();
+    if (wanted <= had || had == plan_.receive_buffers.most) return;
+    try {
+        if (!has_objects_to_spare(*domain_.context)) return;
+        wanted = std::min(std::max(wanted, 2 * had), plan_.receive_buffers.most);
+        wanted = std::min(wanted, completions_.hold_receives(wanted));
+        if (wanted > had) add_receive_buffers(buffers_.add(wanted - had));
+    } catch (const std::exception&) {
+        // What there is will do.
+    }
+}
+
+void shared_queues::note_exhaustion() noexcept {
+    if (on_receives_.persists(received_, receive_buffers())) {
+        want_receive_buffers(receive_buffers() + 1);
+    }
+}
+
+void shared_queues::relieve_senders() noexcept {
+    pool_.was_short = false;
+    const std::size_t more = std::min(pool_.buffers, plan_.send_buffers.most - pool_.buffers);
+    if (more == 0 || !on_sends_.persists(pool_.buffers_used, pool_.buffers)) return;
+    try {
+        if (has_objects_to_spare(*domain_.context)) add_send_buffers(buffers_.add(more));
+        completions_.hold_sends(2 * pool_.buffers);
+    } catch (const std::exception&) {
+        // What there is will do.
+    }
+}
+
+completion_queue& shared_queues::completions_for_queue_pair() noexcept {
+    return completions_.hold_sends(completions_per_queue_pair *
+                                   (in_use_.size() + spare_.size() + 1));
+}
+
+ibv_qp* shared_queues::request_queue_pair(const completion_queue& completions) noexcept {
+    return verbs::request_queue_pair(domain_, *completions.handle, *receives_, plan_.send_depth,
+                                     plan_.inline_size);
 }
 
 std::unique_ptr<queue_pair> shared_queues::adopt(queue_pair::handle handle,
+                                                 completion_queue& completions,
                                                  std::optional<memory_budget::reservation> cost) {
-    auto made = std::make_unique<queue_pair>(std::move(handle), plan_.send_depth, pool_, events_);
+    auto made = std::make_unique<queue_pair>(std::move(handle), plan_.send_depth, pool_,
+                                             completions.sends, events_);
     if (!cost) --prepaid_;
     made->cost = std::move(cost);
     return made;
@@ -114,18 +120,22 @@ std::unique_ptr<queue_pair> shared_queues::adopt(queue_pair::handle handle,
 std::unique_ptr<queue_pair> shared_queues::create_queue_pair() {
     std::optional<memory_budget::reservation> cost;
     if (prepaid_ == 0) cost = reserve(owner_.budget(), plan_.queue_pair_bytes);
+    completion_queue& completions = completions_for_queue_pair();
     auto handle = create_evicting<queue_pair::handle>(
         owner_.budget(), plan_.queue_pair_bytes,
         fmt::format("creating a queue pair beside the {} that exist",
                     in_use_.size() + spare_.size()),
-        [this] { return request_queue_pair(); });
-    return adopt(std::move(handle), std::move(cost));
+        [&] { return request_queue_pair(completions); });
+    return adopt(std::move(handle), completions, std::move(cost));
 }
 
 /// Making a queue pair is much of the time to connect, so one is kept ready while it is paid for.
 void shared_queues::restock() {
     if (!spare_.empty() || prepaid_ == 0) return;
-    if (queue_pair::handle made{request_queue_pair()}) spare_.push_back(adopt(std::move(made), {}));
+    completion_queue& completions = completions_for_queue_pair();
+    if (queue_pair::handle made{request_queue_pair(completions)}) {
+        spare_.push_back(adopt(std::move(made), completions, {}));
+    }
 }
 
 queue_pair& shared_queues::lend_queue_pair(verbs_channel& user) {
@@ -187,8 +197,18 @@ bool shared_queues::is_flushing() const noexcept {
 }
 
 bool shared_queues::poll() noexcept {
+    if (pool_.was_short) relieve_senders();
+    bool more = false;
+    // NOLINTNEXTLINE(modernize-loop-convert): a completion can lead to another queue
+    for (std::size_t index = 0; index < completions_.all().size(); ++index) {
+        more |= poll(*completions_.all()[index].handle);
+    }
+    return more;
+}
+
+bool shared_queues::poll(ibv_cq& queue) noexcept {
     std::array<ibv_wc, 16> batch; // NOLINT(cppcoreguidelines-pro-type-member-init): the hot path
-    const int count = ::ibv_poll_cq(completions_.get(), batch.size(), batch.data());
+    const int count = ::ibv_poll_cq(&queue, batch.size(), batch.data());
     if (count < 0) [[unlikely]] {
         for_each_user(
             [](queue_pair& each) { each.user->fault("the completion queue has failed"); });
@@ -212,7 +232,8 @@ void shared_queues::dispatch(const ibv_wc& completion) noexcept {
     if ((completion.wr_id & receive_mark) != 0) {
         const auto index = static_cast<std::uint32_t>(completion.wr_id);
         if (succeeded && user != nullptr) {
-            return user->received(buffer_at(index).first(completion.byte_len), index);
+            ++received_;
+            return user->received({receive_buffers_[index].data, completion.byte_len}, index);
         }
         repost(index);
     } else if (source != nullptr) {
@@ -222,8 +243,8 @@ void shared_queues::dispatch(const ibv_wc& completion) noexcept {
 }
 
 void shared_queues::repost(std::uint32_t buffer) noexcept {
-    ibv_sge piece{reinterpret_cast<std::uintptr_t>(buffer_at(buffer).data()), plan_.buffer_size,
-                  pool_.key};
+    const message_buffer& place = receive_buffers_[buffer];
+    ibv_sge piece{reinterpret_cast<std::uintptr_t>(place.data), plan_.buffer_size, place.key};
     ibv_recv_wr work{receive_mark | buffer, nullptr, &piece, 1};
     ibv_recv_wr* refused = nullptr;
     if (::ibv_post_srq_recv(receives_.get(), &work, &refused) != 0) [[unlikely]] {
@@ -235,21 +256,6 @@ void shared_queues::watch_for_exhaustion() noexcept {
     ibv_srq_attr wanted{0, 0, 1};
     // A device without this event leaves senders waiting until the program receives.
     ::ibv_modify_srq(receives_.get(), &wanted, IBV_SRQ_LIMIT);
-}
-
-void shared_queues::watch_for_wake(bool solicited_only) {
-    check_verbs(::ibv_req_notify_cq(completions_.get(), solicited_only ? 1 : 0),
-                "asking for completion events");
-}
-
-void shared_queues::acknowledge_wake() noexcept {
-    ibv_cq* queue = nullptr;
-    void* unused = nullptr;
-    if (::ibv_get_cq_event(wakes_.get(), &queue, &unused) == 0) ::ibv_ack_cq_events(queue, 1);
-}
-
-std::span<std::byte> shared_queues::buffer_at(std::size_t index) const noexcept {
-    return buffers_.pages().subspan(index * plan_.buffer_size, plan_.buffer_size);
 }
 
 } // namespace moor::verbs

@@ -6,34 +6,26 @@
 #include <unordered_map>
 #include <vector>
 
-#include <moor/topology.hpp>
-
 #include "components/transport/verbs/queue_pair.hpp"
-#include "components/transport/verbs/sizing.hpp"
 
 namespace moor::verbs {
-
-/// Makes an object with `create`, which returns null and sets errno on failure, evicting for it.
-template <class Handle, class Create>
-Handle create_evicting(memory_budget& budget, std::size_t bytes, std::string_view what,
-                       Create create) {
-    Handle made;
-    const int failure = budget.create_evicting(bytes, [&] {
-        errno = 0;
-        made.reset(create());
-        return made ? 0 : (errno != 0 ? errno : EINVAL);
-    });
-    check_verbs(failure, what);
-    return made;
-}
 
 class shared_queues {
 public:
     /// Throws status::out_of_resource if the plan does not fit.
     shared_queues(context& owner, const transport_resources& offered, ibv_pd& domain,
-                  const queue_plan& plan);
+                  const device_profile& device, const queue_plan& plan);
 
     [[nodiscard]] const queue_plan& plan() const noexcept { return plan_; }
+    [[nodiscard]] completion_queues& completions() noexcept { return completions_; }
+
+    [[nodiscard]] std::uint32_t receive_buffers() const noexcept {
+        return static_cast<std::uint32_t>(receive_buffers_.size());
+    }
+    /// Grows to at least so many receive buffers, as far as the plan and the budget allow.
+    void want_receive_buffers(std::uint32_t wanted) noexcept;
+    /// The receive queue has run dry. If that keeps happening, it grows.
+    void note_exhaustion() noexcept;
 
     /// Throws status::out_of_resource if there can be no more just now.
     queue_pair& lend_queue_pair(verbs_channel& user);
@@ -47,11 +39,6 @@ public:
 
     /// Asks for one IBV_EVENT_SRQ_LIMIT_REACHED, when the last receive buffer is taken.
     void watch_for_exhaustion() noexcept;
-    /// Asks for one event, on a solicited message or else on any completion.
-    void watch_for_wake(bool solicited_only);
-    /// Readable from that event until acknowledge_wake().
-    [[nodiscard]] int wake_descriptor() const noexcept { return wakes_->fd; }
-    void acknowledge_wake() noexcept;
 
     /// Visits the channels that have a queue pair here.
     template <class Visitor>
@@ -65,30 +52,34 @@ public:
     [[nodiscard]] bool is_flushing() const noexcept;
 
 private:
-    void create_queues(std::string_view adapter);
-    void create_first_queue_pairs();
-    ibv_qp* request_queue_pair() noexcept;
-    std::unique_ptr<queue_pair> adopt(queue_pair::handle handle,
+    void add_receive_buffers(std::span<const message_buffer> added);
+    void add_send_buffers(std::span<const message_buffer> added);
+    void relieve_senders() noexcept;
+    bool poll(ibv_cq& queue) noexcept;
+    completion_queue& completions_for_queue_pair() noexcept;
+    ibv_qp* request_queue_pair(const completion_queue& completions) noexcept;
+    std::unique_ptr<queue_pair> adopt(queue_pair::handle handle, completion_queue& completions,
                                       std::optional<memory_budget::reservation> cost);
     std::unique_ptr<queue_pair> create_queue_pair();
     void restock();
     void dispatch(const ibv_wc& completion) noexcept;
     void await_flush() noexcept;
     void destroy_retired() noexcept;
-    [[nodiscard]] std::span<std::byte> buffer_at(std::size_t index) const noexcept;
 
     context& owner_;
     strand& serial_;
     transport_events& events_;
     ibv_pd& domain_;
     queue_plan plan_;
-    memory_budget::reservation cost_;
+    memory_budget::reservation cost_; ///< Of the receive queue and the first queue pairs.
 
-    mapping buffers_;
-    owned<ibv_mr, ::ibv_dereg_mr> registration_;
-    owned<ibv_comp_channel, ::ibv_destroy_comp_channel> wakes_;
-    owned<ibv_cq, ::ibv_destroy_cq> completions_;
+    buffer_store buffers_;
+    completion_queues completions_;
     owned<ibv_srq, ::ibv_destroy_srq> receives_;
+    std::vector<message_buffer> receive_buffers_;
+    std::uint64_t received_ = 0;
+    pressure on_receives_;
+    pressure on_sends_;
     send_pool pool_;
 
     std::size_t prepaid_;

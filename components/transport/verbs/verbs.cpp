@@ -19,21 +19,22 @@ public:
 
     struct params {
         port_params ports;
-        int cq_size = 0;
+        queue_params queues;
 
         void bind(binder& bind) {
             ports.bind(bind);
-            bind("cq_size", cq_size,
-                 "Entries of the completion queue, at least 32; 0 follows the memory budget",
-                 {.level = 5, .min = 0, .max = 1 << 22});
+            queues.bind(bind);
         }
     };
 
     verbs_transport(context& owner, const params& chosen, const resources& offered)
         : offered_{offered}, board_{owner, offered_, letters_, adapters_} {
-        const auto completions = static_cast<std::uint32_t>(chosen.cq_size);
-        check_prospects(owner.budget(), completions);
-        adopt(open_devices(chosen.ports), completions);
+        queue_demand demand{.budget = size_limit::unlimited, .peers = offered.job.ranks - 1};
+        demand.obey(chosen.queues);
+        if (!node_has_devices()) throw error{status::not_available, "this node has no RDMA device"};
+        // Declines before libibverbs starts, which prints a warning under a very low limit.
+        plan_within_budget(owner, offered.job, demand);
+        adopt(open_devices(chosen.ports), demand);
 
         std::vector<const local_port*> ports;
         for (const auto& each : adapters_) {
@@ -83,24 +84,8 @@ public:
     }
 
 private:
-    /// Declines before libibverbs starts, which prints a warning under a very low limit.
-    static void check_prospects(const memory_budget& budget, std::uint32_t completions) {
-        if (!node_has_devices()) throw error{status::not_available, "this node has no RDMA device"};
-        if (completions != 0 && completions < smallest_completion_queue) {
-            throw error{status::bad_parameter,
-                        fmt::format("transport_verbs_cq_size is {}, but receives and sends need {} "
-                                    "entries; raise it, or leave it unset",
-                                    completions, smallest_completion_queue)};
-        }
-        const std::size_t least =
-            plan_queues({.completions = completions, .page = page_size()}).fixed_bytes();
-        if (least > budget.room_for_regions()) {
-            throw error{status::out_of_resource, budget.explain_shortage(least)};
-        }
-    }
-
     /// Nearest first.
-    void adopt(std::vector<usable_device> devices, std::uint32_t completions) {
+    void adopt(std::vector<usable_device> devices, const queue_demand& demand) {
         std::ranges::stable_sort(devices, {}, [this](const usable_device& each) {
             return board_.owner.machine().distance_to(::ibv_get_device_name(each.handle->device));
         });
@@ -108,7 +93,7 @@ private:
             board_.owner,
             offered_,
             letters_,
-            completions,
+            demand,
             [this] { board_.attend(); },
             [this](const local_port& port) { connector_->port_changed(port); }};
         for (usable_device& each : devices) {
