@@ -29,23 +29,21 @@ doorkeeper::doorkeeper(const transport_resources& given, help_desk& help, neighb
     watch_listener();
 }
 
-bool doorkeeper::introduce(neighbour& to, const segment_layout& layout, int segment) {
+bool doorkeeper::introduce(neighbour& to, const segment_layout& layout, int segment) try {
     if (to.socket == nullptr) {
-        try {
-            std::optional<local_socket> connected = local_socket::connect(to.address.value().name);
-            if (!connected) return false;
-            to.socket = &add_line(std::move(*connected), &to).socket;
-        } catch (const std::exception& failure) {
-            if (may_outlast(failure)) return false;
-            throw;
-        }
+        std::optional<local_socket> connected = local_socket::connect(to.address.value().name);
+        if (!connected) return false;
+        to.socket = &add_line(std::move(*connected), &to).socket;
     }
     notice ring{notice::kind::ring, {}, given_.job.self, layout};
     if (to.address) ring.admission = to.address->admission;
     // If the line is closed, its handler is about to find out why.
-    if (to.socket->send(ring, segment) != local_socket::state::done) return false;
+    if (!to.socket->hand_over(ring, segment)) return false;
     short_since_.reset();
     return true;
+} catch (const shortage& failure) {
+    if (may_outlast(failure)) return false;
+    throw;
 }
 
 void doorkeeper::catch_up() noexcept {
@@ -60,6 +58,7 @@ void doorkeeper::say_goodbye() noexcept {
 
 void doorkeeper::disconnect(neighbour& gone) noexcept {
     gone.socket = nullptr;
+    gone.disconnected = true;
     lines_.remove_if([&](const line& each) { return each.to == &gone; });
 }
 
@@ -108,10 +107,17 @@ void doorkeeper::read(line& from) noexcept {
             if (state == local_socket::state::closed || !admitted) {
                 return hang_up(from, "its process ended, or closed the connection");
             }
-            if (from.to == nullptr) from.to = &node_.neighbour_called(heard.sender);
+            if (from.to == nullptr) {
+                neighbour& caller = node_.neighbour_called(heard.sender);
+                // Nobody would read its ring, and only a closed line tells it so.
+                if (caller.disconnected) return hang_up(from, "");
+                from.to = &caller;
+            }
             heed(from, heard, attached);
         }
-        if (!from.hung_up && !from.watch) watch_line(from);
+        if (from.hung_up || from.watch) return;
+        watch_line(from);
+        short_since_.reset();
     } catch (const std::exception& failure) {
         if (!may_outlast(failure) || !retry_soon(from.watch)) hang_up(from, failure.what());
     }
@@ -139,9 +145,9 @@ void doorkeeper::hang_up(line& from, const char* reason) noexcept {
     lines_.remove_if([&](const line& each) { return &each == &from; });
 }
 
-/// Whether this is a shortage of descriptors that has not yet lasted too long.
+/// Whether this is a shortage that has not yet lasted too long.
 bool doorkeeper::may_outlast(const std::exception& failure) noexcept {
-    if (dynamic_cast<const descriptor_shortage*>(&failure) == nullptr) return false;
+    if (dynamic_cast<const shortage*>(&failure) == nullptr) return false;
     const auto now = std::chrono::steady_clock::now();
     if (!short_since_) short_since_ = now;
     return now - *short_since_ < longest_shortage;

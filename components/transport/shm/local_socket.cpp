@@ -16,6 +16,14 @@ namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
+template <class Result>
+Result check(Result result, std::string_view action) {
+    if (result < 0 && (errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
+        throw shortage{fmt::format("{}: {}", action, std::generic_category().message(errno))};
+    }
+    return check_errno(result, action);
+}
+
 /// Calls bind or connect.
 int with_address(int (*call)(int, const sockaddr*, socklen_t), int socket, socket_name name) {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
@@ -33,7 +41,7 @@ void allow_more_descriptors() {
     ::getrlimit(RLIMIT_NOFILE, &limit);
     const rlimit raised{std::min(limit.rlim_cur + step, limit.rlim_max), limit.rlim_max};
     if (raised.rlim_cur == limit.rlim_cur || ::setrlimit(RLIMIT_NOFILE, &raised) != 0) {
-        throw descriptor_shortage{};
+        throw shortage{"too many files are open; raise ulimit -n"};
     }
 }
 
@@ -56,7 +64,7 @@ struct packet {
 local_socket local_socket::open() {
     for (;; allow_more_descriptors()) {
         const int opened = ::socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0);
-        if (opened >= 0 || errno != EMFILE) return local_socket{check_errno(opened, "socket")};
+        if (opened >= 0 || errno != EMFILE) return local_socket{check(opened, "socket")};
     }
 }
 
@@ -72,7 +80,7 @@ std::optional<local_socket> local_socket::connect(socket_name name) {
     const int result = with_address(::connect, made.descriptor(), name);
     if (result != 0 && errno == EAGAIN) return std::nullopt;
     if (result != 0 && errno == ECONNREFUSED) throw error{status::unreachable, "it has ended"};
-    check_errno(result, "connect");
+    check(result, "connect");
     if (!made.is_with_same_user()) throw error{status::unreachable, "it runs as another user"};
     return made;
 }
@@ -88,19 +96,19 @@ std::optional<local_socket> local_socket::accept() const {
             allow_more_descriptors();
             continue;
         }
-        local_socket caller{check_errno(accepted, "accept")};
+        local_socket caller{check(accepted, "accept")};
         if (caller.is_with_same_user()) return caller;
     }
 }
 
-bool local_socket::is_with_same_user() const noexcept {
+bool local_socket::is_with_same_user() const {
     ucred other{};
     socklen_t length = sizeof other;
-    return ::getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 &&
-           other.uid == ::geteuid();
+    check_errno(::getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &other, &length), "getsockopt");
+    return other.uid == ::geteuid();
 }
 
-local_socket::state local_socket::send(const notice& said, int attached) const noexcept {
+bool local_socket::send(const notice& said, int attached) const noexcept {
     notice content = said;
     packet out{content};
     if (attached < 0) {
@@ -112,10 +120,16 @@ local_socket::state local_socket::send(const notice& said, int attached) const n
         rights.cmsg_type = SCM_RIGHTS;
         std::memcpy(CMSG_DATA(&rights), &attached, sizeof attached);
     }
-    if (::sendmsg(descriptor(), &out.header, MSG_NOSIGNAL) >= 0) return state::done;
+    return ::sendmsg(descriptor(), &out.header, MSG_NOSIGNAL) >= 0;
+}
+
+bool local_socket::hand_over(const notice& said, int attached) const {
+    if (send(said, attached)) return true;
     // Too many descriptors are in flight while many ranks connect at once.
-    const bool passing = errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS;
-    return passing ? state::again : state::closed;
+    const bool is_full = errno == EAGAIN || errno == ETOOMANYREFS;
+    const bool is_closed = errno == EPIPE || errno == ECONNRESET;
+    if (!is_full && !is_closed) check(-1, "sendmsg");
+    return false;
 }
 
 local_socket::state local_socket::receive(notice& heard, file_descriptor& attached) const {
@@ -124,18 +138,20 @@ local_socket::state local_socket::receive(notice& heard, file_descriptor& attach
         if (const state found = peek(heard, attached); found != state::done) return found;
         if (heard.what != notice::kind::ring || attached) break;
     }
-    while (::recv(descriptor(), nullptr, 0, 0) < 0 && errno == ECONNRESET) {
+    while (::recv(descriptor(), nullptr, 0, 0) < 0) {
+        if (errno != ECONNRESET) check(-1, "recv");
     }
     return state::done;
 }
 
-local_socket::state local_socket::peek(notice& heard, file_descriptor& attached) const noexcept {
+local_socket::state local_socket::peek(notice& heard, file_descriptor& attached) const {
     packet in{heard};
     ssize_t length = 0;
     do { // A reset is reported ahead of the notices that came before it.
         length = ::recvmsg(descriptor(), &in.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
     } while (length < 0 && errno == ECONNRESET);
-    if (length < 0) return errno == EAGAIN ? state::again : state::closed;
+    if (length < 0 && errno == EAGAIN) return state::again;
+    check(length, "recvmsg");
 
     if (cmsghdr* const rights = CMSG_FIRSTHDR(&in.header);
         rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {

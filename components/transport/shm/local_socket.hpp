@@ -24,13 +24,13 @@ struct notice {
     segment_layout layout{}; ///< With kind::ring, which comes with the segment's descriptor.
 };
 
-struct descriptor_shortage : error {
-    descriptor_shortage()
-        : error{status::out_of_resource, "too many files are open; raise ulimit -n"} {}
+/// Of descriptors or kernel memory. Nothing is lost, and the call may be repeated.
+struct shortage : error {
+    explicit shortage(const std::string& text) : error{status::out_of_resource, text} {}
 };
 
 /// Never blocks, and talks only to processes of this user. A call that needs a descriptor raises
-/// the soft limit if it must; failing that it throws descriptor_shortage, and nothing is lost.
+/// the soft limit if it must; failing that it throws a shortage.
 class local_socket {
 public:
     enum class state { done, again, closed };
@@ -41,7 +41,10 @@ public:
     /// Empty if nobody is waiting.
     [[nodiscard]] std::optional<local_socket> accept() const;
 
-    [[nodiscard]] state send(const notice& said, int attached = -1) const noexcept;
+    /// Returns whether it went.
+    [[nodiscard]] bool send(const notice& said, int attached = -1) const noexcept;
+    /// The same, but throws unless the cause lies with the other side.
+    [[nodiscard]] bool hand_over(const notice& said, int attached) const;
     /// What is not a notice counts as the end.
     state receive(notice& heard, file_descriptor& attached) const;
 
@@ -50,8 +53,8 @@ public:
 private:
     explicit local_socket(int descriptor) noexcept : socket_{descriptor} {}
     static local_socket open();
-    state peek(notice& heard, file_descriptor& attached) const noexcept;
-    [[nodiscard]] bool is_with_same_user() const noexcept;
+    state peek(notice& heard, file_descriptor& attached) const;
+    [[nodiscard]] bool is_with_same_user() const;
 
     file_descriptor socket_;
 };

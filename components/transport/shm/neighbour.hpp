@@ -73,6 +73,7 @@ public:
     const local_socket* socket = nullptr; ///< Whichever side called.
     std::optional<inbox> incoming;
     bool said_goodbye = false;
+    bool disconnected = false;
     std::optional<std::string> end_reason; ///< Reported once its ring is empty.
 
 private:
