@@ -35,10 +35,15 @@ std::thread start_thread(const char* name, std::function<void()> body) {
         sigset_t before{};
     } const while_starting;
 
-    return std::thread{[name, body = std::move(body)] {
-        ::pthread_setname_np(::pthread_self(), name);
-        body();
-    }};
+    try {
+        return std::thread{[name, body = std::move(body)] {
+            ::pthread_setname_np(::pthread_self(), name);
+            body();
+        }};
+    } catch (const std::system_error& refusal) {
+        throw_errno("cannot start a thread (see ulimit -u, ulimit -v and the cgroup's pids.max)",
+                    refusal.code().value());
+    }
 }
 
 service_thread::~service_thread() {
