@@ -92,8 +92,14 @@ bool event_reader::watch(address_range pages) const noexcept {
 void event_reader::read_events() noexcept {
     std::array<pollfd, 2> sources{{{events_.get(), POLLIN, 0}, {stop_.get(), POLLIN, 0}}};
     while (sources[1].revents == 0 && (sources[0].revents & POLLNVAL) == 0) {
-        if (::poll(sources.data(), sources.size(), -1) > 0 && (sources[0].revents & POLLIN) != 0) {
+        if (::poll(sources.data(), sources.size(), -1) >= 0) {
+            if ((sources[0].revents & POLLIN) != 0) report_next_event();
+        } else if (stopping_) {
+            break;
+        } else {
+            // As when a sandbox lowers RLIMIT_NOFILE to 0. An unmap may be waiting all the same.
             report_next_event();
+            std::this_thread::sleep_for(std::chrono::milliseconds{1});
         }
     }
     // A thread's exit frees memory, which must not wait for this thread.
