@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <moor/error.hpp>
@@ -53,9 +54,10 @@ std::string choose_path(const std::filesystem::path& usual) {
     const std::string prefix = usual.filename().string() + '.';
     std::string chosen;
     std::error_code unlisted;
-    for (const auto& entry : std::filesystem::directory_iterator{usual.parent_path(), unlisted}) {
-        const std::string path = entry.path();
-        if (entry.path().filename().string().starts_with(prefix) && is_own_file(status_of(path)) &&
+    for (std::filesystem::directory_iterator entry{usual.parent_path(), unlisted};
+         entry != std::filesystem::directory_iterator{}; entry.increment(unlisted)) {
+        const std::string path = entry->path();
+        if (entry->path().filename().string().starts_with(prefix) && is_own_file(status_of(path)) &&
             (chosen.empty() || path < chosen)) {
             chosen = path;
         }
@@ -143,11 +145,19 @@ bool node_file::attach(const node_file_format& format) {
         set_aside(path_, opened);
         return false;
     }
+    // Past this limit the kernel would kill the program with SIGXFSZ.
+    if (rlimit limit{}; opened.st_blocks * S_BLKSIZE < size &&
+                        ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && length > limit.rlim_cur) {
+        fail("size", path_, EFBIG);
+    }
     if (opened.st_size == 0 && ::ftruncate(file_.get(), size) != 0) fail("size", path_);
     // Touching a hole in a full file system would raise SIGBUS.
     if (opened.st_blocks * S_BLKSIZE < size && ::fallocate(file_.get(), 0, 0, size) != 0) {
         if (errno == EINTR) return false;
-        if (errno != EOPNOTSUPP) fail("reserve space for", path_);
+        if (errno != EOPNOTSUPP) {
+            const int cause = errno;
+            fail(fmt::format("reserve {} for", format_size(length)), path_, cause);
+        }
     }
 
     auto* start = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
