@@ -49,7 +49,9 @@ public:
     /// A descriptor that becomes readable at the first report after arm_bell(), and when the log
     /// is filling up. Opens it if need be.
     int bell();
-    void arm_bell() noexcept { armed_ = true; }
+    void arm_bell() noexcept {
+        armed_.exchange(true); // After a plain store, settled() could look too early on ARM.
+    }
     void silence_bell() noexcept;
     void close_bell() noexcept;
 
