@@ -186,6 +186,10 @@ TEST_F(Fabric, BusyAnswersAreRetried) {
     EXPECT_GE(queries(), 4U);
 }
 
+TEST_F(Fabric, AVirtualPortAsksWithAGlobalHeader) {
+    EXPECT_EQ(moor_path({"7"}, with_fault("virtual")).out, line_for(7));
+}
+
 TEST_F(Fabric, ARefusalGivesItsStatus) {
     EXPECT_THAT(moor_path({"7"}, with_fault("refused")).err, HasSubstr("status 0x0700"));
 }

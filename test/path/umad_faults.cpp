@@ -3,6 +3,7 @@
 //     UMAD_FAULT=denied   the device may not be opened, as for most ordinary users
 //     UMAD_FAULT=busy     the first three answers say BUSY
 //     UMAD_FAULT=refused  every answer says that the request is denied
+//     UMAD_FAULT=virtual  packets need a global header, as on a virtual function
 #include <cerrno>
 #include <cstdlib>
 #include <string_view>
@@ -28,6 +29,18 @@ Function* real(Function& /*ours*/, const char* name) {
     if (!injects("denied")) return real(umad_open_port, "umad_open_port")(ca_name, portnum);
     errno = EACCES;
     return -EIO;
+}
+
+[[gnu::visibility("default")]] int umad_send(int portid, int agentid, void* umad, int length,
+                                             int timeout_ms, int retries) {
+    const ib_mad_addr_t& to = *umad_get_mad_addr(umad);
+    const bool is_global =
+        to.grh_present != 0 && be64toh(to.ib_gid.global.interface_id) == 0x0200'0000'0000'0002;
+    if (is_global != injects("virtual")) {
+        errno = EINVAL;
+        return -EIO;
+    }
+    return real(umad_send, "umad_send")(portid, agentid, umad, length, timeout_ms, retries);
 }
 
 [[gnu::visibility("default")]] int umad_recv(int portid, void* umad, int* length, int timeout_ms) {

@@ -70,6 +70,13 @@ umad_sa_packet make_query(std::uint32_t id, const path_source& source,
     return query;
 }
 
+void add_global_header(ib_mad_addr_t& address, const path_source& source) {
+    constexpr std::uint64_t administrators_guid = 0x0200'0000'0000'0002;
+    address.grh_present = 1;
+    address.ib_gid.global.subnet_prefix = htobe64(subnet_prefix(source.gid));
+    address.ib_gid.global.interface_id = htobe64(administrators_guid);
+}
+
 answer::kind meaning_of(unsigned status) {
     const unsigned sa_status = status >> 8U;
     if (status == UMAD_STATUS_SUCCESS) return answer::kind::found;
@@ -142,9 +149,16 @@ void umad_channel::send(std::uint32_t id, const path_destination& destination,
     umad_set_addr_net(query.start(), htobe16(source_.sm_lid), htobe32(general_services_qp),
                       source_.sm_sl, htobe32(UMAD_QKEY));
     umad_set_pkey(query.start(), pkey_index_);
-    check_errno(umad_send(port_.id, agent_, query.start(), sizeof(umad_sa_packet),
-                          static_cast<int>(patience.count()), 0),
-                "cannot send to the subnet administrator");
+    for (;; needs_global_header_ = true) {
+        if (needs_global_header_) add_global_header(*umad_get_mad_addr(query.start()), source_);
+        const int result = umad_send(port_.id, agent_, query.start(), sizeof(umad_sa_packet),
+                                     static_cast<int>(patience.count()), 0);
+        if (result == 0) return;
+        // So the kernel answers for a virtual port, which takes no packet without that header.
+        if (errno != EINVAL || needs_global_header_) {
+            throw_errno("cannot send to the subnet administrator");
+        }
+    }
 }
 
 std::optional<answer> umad_channel::receive() {

@@ -28,6 +28,7 @@ private:
     open_port port_;
     int agent_;
     int pkey_index_;
+    bool needs_global_header_ = false;
 };
 
 } // namespace moor::sa
