@@ -129,6 +129,9 @@ std::vector<port_card> read_cards(byte_view published) {
     std::vector<port_card> cards;
     for (byte_reader in{published}; !in.rest().empty();) {
         port_card& card = cards.emplace_back(port_card{in.take<port_address>(), {}});
+        if (card.address.kind > port_kind::iwarp) {
+            throw error{status::unreachable, "its address is damaged"};
+        }
         card.listeners.resize(in.take<std::uint8_t>());
         for (listener_card& each : card.listeners) {
             each.manager = in.take_text();

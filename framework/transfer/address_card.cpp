@@ -15,6 +15,9 @@ bytes address_card::encode() const {
 }
 
 address_card address_card::decode(byte_view published) {
+    if (published.size() > 1_MiB) {
+        throw error{status::unreachable, "its address is longer than the limit of 1 MiB"};
+    }
     byte_reader in{published};
     if (in.take<std::uint32_t>() != wire::version) {
         throw error{status::unreachable,

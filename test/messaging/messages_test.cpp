@@ -151,7 +151,9 @@ TEST(Reach, NamesEachReasonWhenNoTransportIsLeft) {
 }
 
 TEST(Reach, RefusesADamagedOrForeignAddress) {
-    local_job job{3};
+    local_job job{4};
+    job.card_of(3).resize(2_MiB);
+    EXPECT_THAT([&] { job[0].to(3); }, ThrowsMessage<error>(HasSubstr("limit of 1 MiB")));
     job.card_of(1).resize(30);
     job.card_of(2).front() ^= std::byte{0x80};
     EXPECT_THAT([&] { job[0].to(1); }, ThrowsMessage<error>(HasSubstr("cut short")));
