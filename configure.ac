@@ -31,7 +31,7 @@ AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
 MOOR_REQUIRE_HEADER([boost/version.hpp], [libboost-dev])
 MOOR_REQUIRE_MODULE([FMT], [fmt], [libfmt-dev])
-MOOR_REQUIRE_MODULE([HWLOC], [hwloc], [libhwloc-dev])
+MOOR_REQUIRE_MODULE([HWLOC], [hwloc >= 2.5], [libhwloc-dev])
 AC_SUBST([MOOR_PRIVATE_LIBS], ["$FMT_LIBS $HWLOC_LIBS -pthread -lstdc++ -lm"])
 
 MOOR_WANT_THAT([test "$enable_embedded" != yes], [--enable-embedded])
