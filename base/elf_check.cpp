@@ -22,7 +22,9 @@ using file_header = ElfW(Ehdr);
 using segment = ElfW(Phdr);
 using section = ElfW(Shdr);
 
-constexpr std::size_t max_section_names_size = 1_MiB;
+// Every section's name is copied, and all may share the longest.
+constexpr std::size_t max_sections = 1024;
+constexpr std::size_t max_section_names_size = 16_KiB;
 
 void require(bool holds, const char* otherwise) {
     if (!holds) throw error{status::not_available, otherwise};
@@ -94,27 +96,32 @@ void check_segments(const elf_file& file, const file_header& header) {
     }
 }
 
-void check_sections(const elf_file& file, const file_header& header) {
+std::vector<std::string> read_section_names(const elf_file& file, const file_header& header) {
+    require(header.e_shnum <= max_sections, "it is damaged: it has more than 1024 sections");
     const auto sections = file.read<section>(header.e_shoff, header.e_shnum);
     const section& names = sections[header.e_shstrndx];
     const char* const bad_names = "it is damaged: its section names are unreadable";
     require(
         names.sh_type == SHT_STRTAB && names.sh_size > 0 && names.sh_size <= max_section_names_size,
         bad_names);
-    require(file.read<char>(names.sh_offset, names.sh_size).back() == '\0', bad_names);
+    const std::vector<char> text = file.read<char>(names.sh_offset, names.sh_size);
+    require(text.back() == '\0', bad_names);
+    std::vector<std::string> found;
     for (const section& part : sections) {
         require(part.sh_name < names.sh_size, bad_names);
         if (part.sh_type != SHT_NOBITS) file.require_inside(part.sh_offset, part.sh_size);
+        found.emplace_back(&text[part.sh_name]);
     }
+    return found;
 }
 
 } // namespace
 
-void check_elf_bounds(const std::string& path) {
+std::vector<std::string> checked_elf_sections(const std::string& path) {
     const elf_file file{path};
     const file_header header = checked_header(file);
     check_segments(file, header);
-    check_sections(file, header);
+    return read_section_names(file, header);
 }
 
 } // namespace moor

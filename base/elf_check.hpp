@@ -1,11 +1,12 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace moor {
 
-/// Throws the reason unless the file is a shared library for this machine whose tables all lie
-/// inside it. Boost.DLL and dlopen trust those tables, and crash if they do not.
-void check_elf_bounds(const std::string& path);
+/// The names of the file's sections. Throws the reason unless it is a shared library for this
+/// machine whose tables all lie inside it: dlopen trusts them, and crashes if they do not.
+std::vector<std::string> checked_elf_sections(const std::string& path);
 
 } // namespace moor

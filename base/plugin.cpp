@@ -1,9 +1,8 @@
 #include "base/plugin.hpp"
 
-#include <vector> // Boost.DLL forgets it.
+#include <vector>
 
 #define BOOST_DLL_USE_STD_FS
-#include <boost/dll/library_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <fmt/core.h>
 
@@ -37,11 +36,10 @@ boost::dll::shared_library open_library(const std::string& path) {
 }
 
 void inspect_plugin(const std::string& path, const framework_id& framework) {
-    check_elf_bounds(path);
     const std::string wanted =
         fmt::format(".moor." MOOR_ABI ".{}.{}", framework.name, framework.api);
     std::string reason = "it is not a moor component (it has no MOOR_COMPONENT)";
-    for (const std::string& section : boost::dll::library_info{path}.sections()) {
+    for (const std::string& section : checked_elf_sections(path)) {
         if (section == wanted) return;
         const std::vector<std::string> parts = split(section, '.');
         if (parts.size() != 4 || parts[0] != "moor") continue;

@@ -96,6 +96,12 @@ TEST_F(Loader, SkipsAFileCutAnywhere) {
     EXPECT_THAT(reason_to_skip(sound.substr(0, sound.size() - 1)), HasSubstr("truncated"));
 }
 
+TEST_F(Loader, SkipsAFileWithTooManySections) {
+    EXPECT_THAT(reason_to_skip(patched(sound + std::string(4_MiB, '\0'),
+                                       offsetof(file_header, e_shnum), std::uint16_t{60'000})),
+                HasSubstr("more than 1024 sections"));
+}
+
 TEST_F(Loader, SkipsAFileWhoseTablesPointOutsideIt) {
     const std::size_t names = header.e_shoff + header.e_shstrndx * sizeof(section);
     for (const std::size_t field :
