@@ -69,14 +69,22 @@ void registry::add_folder(std::span<const framework_id> frameworks, const std::s
     // Absolute, since the host may change its folder before a plug-in is needed.
     std::error_code failure;
     const fs::path place = fs::canonical(folder, failure);
-    if (failure || !searched_.insert(place).second) return;
-    for (fs::directory_iterator file{place, failure}; file != fs::directory_iterator{};
-         file.increment(failure)) {
+    if (!failure && !searched_.insert(place).second) return;
+    for (auto file = failure ? fs::directory_iterator{} : fs::directory_iterator{place, failure};
+         file != fs::directory_iterator{}; file.increment(failure)) {
         const std::string stem = file->path().stem();
         if (stem.starts_with("mca_") && file->path().extension() == ".so") {
             add_file(frameworks, file->path(), stem);
         }
     }
+    // A search path may name places that this node or this user does not have.
+    if (!failure || failure == std::errc::no_such_file_or_directory ||
+        failure == std::errc::not_a_directory || failure == std::errc::permission_denied) {
+        return;
+    }
+    help_.show_uncounted(
+        {"unlisted-folder", folder,
+         fmt::format("cannot look for plug-ins in {}: {}", folder, failure.message())});
 }
 
 void registry::add_file(std::span<const framework_id> frameworks, const std::string& path,
