@@ -76,8 +76,11 @@ std::optional<memory_budget::reservation> memory_budget::reserve(std::size_t byt
         made = {}; // Before the next process takes its turn.
         return std::nullopt;
     }
-    const std::lock_guard lock{store};
-    store.note_peak();
+    {
+        const std::lock_guard lock{store};
+        store.note_peak();
+    }
+    quota_->warn_of_large_reservations();
     return made;
 }
 

@@ -110,6 +110,22 @@ std::string pin_quota::explain_shortage(std::size_t needed) {
         memlock_advice);
 }
 
+void pin_quota::warn_of_large_reservations() {
+    constexpr std::size_t alarming = 1024_MiB;
+    if (params_.memory_budget.bytes || node_limit_ != size_limit::unlimited) return;
+    std::unique_lock lock{store_};
+    const std::size_t reserved = store_.reserved();
+    const std::size_t pinned = store_.pinned();
+    lock.unlock();
+    if (reserved <= alarming) return;
+    owner_.help().show_uncounted(
+        {"large-queues", "",
+         fmt::format("moor's queues and buffers now take {} in this process, which has {} pinned "
+                     "in all. Set memory_budget to hold them to less, or to unlimited to accept "
+                     "this. moor plan shows where the bytes go.",
+                     format_size(reserved), format_size(pinned))});
+}
+
 void pin_quota::join_node() noexcept {
     if (store_.has_tried_node()) return;
     const cancellation_hold uncancelled;

@@ -47,6 +47,8 @@ public:
     bool make_room(std::size_t bytes, pool_state* asking, std::size_t past_its_caps) noexcept;
 
     // Call the rest with the store unlocked.
+    /// Speaks once, if no budget was set and queues and buffers have passed 1 GiB.
+    void warn_of_large_reservations();
     /// Begins an attempt to pin `counted` bytes, which the store counts already.
     [[nodiscard]] node_turn begin_attempt(std::size_t counted) noexcept {
         return {store_, counted, params_.node_timeout};
