@@ -119,21 +119,18 @@ std::uint16_t adapter::promise_credits() {
     return static_cast<std::uint16_t>(credits);
 }
 
-std::uint16_t adapter::raise_credits(std::uint16_t credits) noexcept {
-    const queue_plan& plan = queues_->plan();
-    const std::uint32_t wanted = std::min(2U * credits, plan.credits.most);
-    if (wanted <= credits) return credits;
-    // On iWARP the first buffers stay for peers yet to come. Elsewhere it is enough that one peer
-    // alone never empties the receive queue.
+bool adapter::raise_credits(std::uint16_t credits, std::uint16_t wanted) noexcept {
+    const growth buffers = queues_->plan().receive_buffers;
+    const std::uint32_t promised = promised_ + wanted - credits;
+    // On iWARP some buffers stay for peers yet to come. Elsewhere it is enough that one peer alone
+    // never empties the receive queue.
     const std::uint32_t needed =
-        is_iwarp() ? std::max(promised_ + wanted - credits,
-                              std::min(promised_ + wanted - credits + plan.receive_buffers.first,
-                                       plan.receive_buffers.most))
+        is_iwarp() ? std::max(promised, std::min(promised + buffers.first, buffers.most))
                    : wanted + control_messages + 2;
     queues_->want_receive_buffers(needed);
-    if (queues_->receive_buffers() < needed) return credits;
-    if (is_iwarp()) promised_ += wanted - credits;
-    return static_cast<std::uint16_t>(wanted);
+    if (queues_->receive_buffers() < needed) return false;
+    if (is_iwarp()) promised_ = promised;
+    return true;
 }
 
 void adapter::withdraw_credits(std::uint16_t credits) noexcept {

@@ -41,8 +41,8 @@ public:
 
     /// Sets aside receive buffers for a connection, and returns its credits.
     std::uint16_t promise_credits();
-    /// For a connection that keeps running out: the credits that it may have from now on.
-    std::uint16_t raise_credits(std::uint16_t credits) noexcept;
+    /// Returns whether there are receive buffers for a connection's credits to rise so far.
+    bool raise_credits(std::uint16_t credits, std::uint16_t wanted) noexcept;
     void withdraw_credits(std::uint16_t credits) noexcept;
 
     mpool& pool() noexcept override { return *pool_; }

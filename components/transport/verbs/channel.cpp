@@ -43,8 +43,8 @@ std::span<std::byte> verbs_channel::reserve(std::size_t wanted) noexcept {
 }
 
 void verbs_channel::commit(message_label label, std::size_t length) noexcept {
-    --credits_;
-    send(reserved_, length, {.flags = message_header::data, .label = label}, 0);
+    const std::uint32_t last = --credits_ == 0 ? message_header::last_credit : 0U;
+    send(reserved_, length, {.flags = message_header::data | last, .label = label}, 0);
 }
 
 void verbs_channel::send(std::byte* buffer, std::size_t length, message_header header,
@@ -131,16 +131,34 @@ void verbs_channel::received(byte_view message, std::uint32_t buffer) noexcept {
     }
     credits_ += header.credits;
 
-    if (header.flags != message_header::data) {
+    if ((header.flags & message_header::data) == 0) {
         queues.repost(buffer);
         take_control(header.flags);
     } else if (unreleased_ + owed_ < granted_) [[likely]] {
         ++unreleased_;
         board_.letters.add({this, header.label, message.subspan(sizeof header), &queues, buffer});
+        ++received_;
+        if ((header.flags & message_header::last_credit) != 0) note_last_credit();
     } else {
         queues.repost(buffer);
         fault("the peer sent more than its credits allow");
     }
+}
+
+/// A peer that keeps running out of credits gets more, with the next ones that are returned.
+void verbs_channel::note_last_credit() noexcept {
+    if (!is_open() || !on_credits_.persists(received_, granted_)) return;
+    const auto wanted = static_cast<std::uint16_t>(
+        std::min(2U * granted_, adapter_->queues()->plan().credits.most));
+    try {
+        if (wanted > inbox_room_) board_.letters.widen(wanted - inbox_room_);
+    } catch (const std::bad_alloc&) {
+        return;
+    }
+    inbox_room_ = std::max(inbox_room_, wanted);
+    if (wanted <= granted_ || !adapter_->raise_credits(granted_, wanted)) return;
+    owed_ = static_cast<std::uint16_t>(owed_ + wanted - granted_);
+    granted_ = wanted;
 }
 
 void verbs_channel::take_control(std::uint32_t flags) noexcept {

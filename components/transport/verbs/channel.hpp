@@ -28,7 +28,7 @@ struct switchboard {
 
 /// Starts every message.
 struct message_header {
-    enum flag : std::uint32_t { data = 1, wake = 2, wake_seen = 4, goodbye = 8 };
+    enum flag : std::uint32_t { data = 1, wake = 2, wake_seen = 4, goodbye = 8, last_credit = 16 };
 
     std::uint32_t flags = 0;
     message_label label = 0;
@@ -78,6 +78,7 @@ private:
 
     void watch_probe(bool sent);
     [[nodiscard]] std::string ends() const;
+    void note_last_credit() noexcept;
     void take_control(std::uint32_t flags) noexcept;
     [[nodiscard]] std::uint32_t flags_due() const noexcept;
     bool send_control() noexcept;
@@ -108,6 +109,8 @@ private:
     std::uint16_t unreleased_ = 0; ///< Its messages that are in the inbox.
     std::uint16_t owed_ = 0;       ///< Its messages that were released, and not yet credited.
     std::uint16_t inbox_room_ = 0; ///< What this channel has added to the inbox.
+    std::uint64_t received_ = 0;
+    pressure on_credits_;
 
     std::uint32_t wanted_flags_ = 0; ///< Control messages to send.
     bool wake_unseen_ = false;       ///< The peer has yet to acknowledge our last wake.

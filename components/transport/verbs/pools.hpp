@@ -40,7 +40,7 @@ public:
     }
 
 private:
-    static constexpr unsigned patience = 16;
+    static constexpr unsigned patience = 64;
     static constexpr std::size_t longest_lull = 64;
 
     std::uint64_t last_ = 0;

@@ -79,7 +79,13 @@ void shared_queues::want_receive_buffers(std::uint32_t wanted) noexcept {
     }
 }
 
-void shared_queues::note_exhaustion() noexcept {
+void shared_queues::note_exhaustion() {
+    if (!std::exchange(has_run_dry_, true)) {
+        owner_.trace(transport::framework, verbosity::component,
+                     fmt::format("all {} receive buffers are full, so senders stall until this "
+                                 "rank takes its messages",
+                                 receive_buffers()));
+    }
     if (on_receives_.persists(received_, receive_buffers())) {
         want_receive_buffers(receive_buffers() + 1);
     }

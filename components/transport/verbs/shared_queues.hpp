@@ -25,7 +25,7 @@ public:
     /// Grows to at least so many receive buffers, as far as the plan and the budget allow.
     void want_receive_buffers(std::uint32_t wanted) noexcept;
     /// The receive queue has run dry. If that keeps happening, it grows.
-    void note_exhaustion() noexcept;
+    void note_exhaustion();
 
     /// Throws status::out_of_resource if there can be no more just now.
     queue_pair& lend_queue_pair(verbs_channel& user);
@@ -78,6 +78,7 @@ private:
     owned<ibv_srq, ::ibv_destroy_srq> receives_;
     std::vector<message_buffer> receive_buffers_;
     std::uint64_t received_ = 0;
+    bool has_run_dry_ = false;
     pressure on_receives_;
     pressure on_sends_;
     send_pool pool_;
