@@ -42,6 +42,7 @@ int run(const path_request& asked, runtime_options options);
 struct plan_request {
     std::optional<byte_size> budget;
     std::optional<int> peers;
+    std::optional<int> ranks{};
     bool ipoib = false;
     bool json = false;
 };

@@ -141,8 +141,16 @@ void print_json(const diagnosis& result) {
 
 void print_json(const plan_summary& plan) {
     json settings = json::object();
-    for (const auto& [name, value] : plan.settings) settings[name] = value;
-    print({{"total_bytes", plan.total_bytes}, {"settings", settings}});
+    for (const auto& setting : plan.settings) {
+        std::visit([&](const auto& value) { settings[setting.first] = value; }, setting.second);
+    }
+    json whole{{"total_bytes", plan.total_bytes}, {"settings", settings}};
+    for (const plan_summary::part& each : plan.breakdown) {
+        whole["fixed_bytes"] = whole.value("fixed_bytes", std::size_t{0}) + each.fixed_bytes;
+        whole["breakdown"][each.name] = {{"fixed_bytes", each.fixed_bytes},
+                                         {"total_bytes", each.total_bytes}};
+    }
+    print(whole);
 }
 
 } // namespace moor::tools

@@ -5,15 +5,14 @@
 
 #include <fmt/core.h>
 
-#include <moor/context.hpp>
-
 #include "tools/json.hpp"
 
 namespace moor::tools {
 
 int run(const plan_request& asked, runtime_options options) {
-    const runtime checked{moor_blueprint(), std::move(options)};
-    const plan_summary plan = plan_ipoib(asked);
+    options.settings.push_back({"stats", "false"});
+    context owner{std::move(options)};
+    const plan_summary plan = asked.ipoib ? plan_ipoib(asked) : plan_job(asked, owner);
     if (asked.json) {
         print_json(plan);
     } else {

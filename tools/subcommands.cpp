@@ -70,13 +70,18 @@ void declare_path(CLI::App& options, path_request& asked) {
 }
 
 void declare_plan(CLI::App& options, plan_request& asked) {
-    options.add_flag("--ipoib", asked.ipoib, "Plan the options of the kernel module ib_ipoib")
-        ->required();
     add_value(options, "--budget", asked.budget,
-              "Most memory for one interface's receive buffers, such as 512m or 1.5GiB")
+              "Most memory that each rank pins, such as 64m or 1.5GiB; by default memory_budget. "
+              "With --ipoib, most memory for one interface's receive buffers")
         ->option_text("SIZE");
+    CLI::Option* const ranks =
+        add_value(options, "--ranks", asked.ranks, "How many ranks the job has", {.min = 1})
+            ->option_text("N");
+    options.add_flag("--ipoib", asked.ipoib, "Plan the options of the kernel module ib_ipoib")
+        ->excludes(ranks);
     add_value(options, "--peers", asked.peers,
-              "How many nodes may connect to this one; by default the module's 128", {.min = 1})
+              "With --ipoib, how many nodes may connect to this one; by default the module's 128",
+              {.min = 1})
         ->option_text("N");
     options.add_flag("--json", asked.json, "Print the plan as JSON");
 }
@@ -123,11 +128,13 @@ std::span<const subcommand> subcommands() {
          define<path_request, declare_path>},
         {"plan",
          "Turn a memory budget into settings",
+         "Prints the queues and buffers that a rank would choose, as a parameter file with the "
+         "breakdown in comments. It needs no adapter, and changes nothing.\n"
          "IPoIB's connected mode, on an adapter without shared receive queues, gives each inbound "
-         "connection buffers of its own. This prints the line for /etc/modprobe.d that holds them "
-         "to a budget. Without --budget, it reports what the loaded module can consume. It changes "
-         "nothing.",
-         {"moor plan --ipoib --budget 512m --peers 200", "moor plan --ipoib"},
+         "connection buffers of its own. --ipoib prints the line for /etc/modprobe.d that holds "
+         "them to a budget or, without --budget, reports what the loaded module can consume.",
+         {"moor plan --budget 64m --ranks 512", "moor plan --ipoib --budget 512m --peers 200",
+          "moor plan --ipoib"},
          define<plan_request, declare_plan>},
         {"top",
          "Watch your moor processes on this node",

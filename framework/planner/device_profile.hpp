@@ -55,7 +55,7 @@ struct device_profile {
     }
     [[nodiscard]] std::size_t queue_pair_bytes(std::uint32_t depth,
                                                std::uint32_t inline_size) const noexcept {
-        return sends.bytes(depth, 192 + std::size_t{inline_size});
+        return sends.bytes(depth, 256 + std::size_t{inline_size});
     }
 };
 

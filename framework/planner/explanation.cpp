@@ -37,6 +37,14 @@ void queue_demand::obey(const queue_params& chosen) {
     receive_queues = parse_receive_queues(chosen.receive_queues);
 }
 
+queue_params settings_for(const queue_plan& plan) {
+    return {static_cast<int>(plan.completions.most),
+            to_string({.size = plan.buffer_size,
+                       .buffers = plan.receive_buffers.most,
+                       .first = plan.receive_buffers.first,
+                       .credits = plan.credits.most})};
+}
+
 std::vector<std::string> itemise(const queue_plan& plan) {
     const auto line = [&](std::size_t footprint::*part, const std::string& what) {
         return fmt::format("{:>11}{:>11}  {}", format_size(plan.fixed.*part),

@@ -92,6 +92,9 @@ struct queue_plan {
 /// budget that would do. Throws status::bad_parameter for choices that no budget would mend.
 MOOR_EXPORT queue_plan plan_queues(const queue_demand& demand);
 
+/// Settings that hold a job to this plan's buffers, with a completion queue that needs no resize.
+MOOR_EXPORT queue_params settings_for(const queue_plan& plan);
+
 /// Where the bytes go: a line for each part, with its arithmetic, and one for the sum.
 MOOR_EXPORT std::vector<std::string> itemise(const queue_plan& plan);
 

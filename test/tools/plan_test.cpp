@@ -43,6 +43,39 @@ TEST(IpoibSizing, NamesTheSmallestBudgetExactly) {
     }
 }
 
+TEST_F(Plan, PrintsAFileThatGivesTheSamePlanAgain) {
+    const outcome first = moor({"plan", "--budget", "64m", "--ranks", "512"});
+    EXPECT_THAT(first, prints(AllOf(HasSubstr("\nmemory_budget = 67108864\n"),
+                                    HasSubstr("\ntransport_verbs_receive_queues = S,16512,"),
+                                    HasSubstr("completion queue"))));
+    const outcome before = moor({"plan", "--budget", "64m", "--ranks", "512", "--json"});
+    EXPECT_THAT(before, prints(AllOf(HasSubstr("\"fixed_bytes\""), HasSubstr("\"queue_pairs\""))));
+
+    folder.write(home / ".moor/mca-params.conf", first.out);
+    EXPECT_THAT(moor({"info", "--get", "memory_budget"}), prints("67108864\n"));
+    EXPECT_THAT(moor({"plan", "--ranks", "512", "--json"}), prints(before.out));
+}
+
+TEST_F(Plan, NamesTheSmallestBudgetForAJob) {
+    const outcome refusal = shell("moor plan --budget 8k --ranks 4096");
+    ASSERT_THAT(refusal, refuses("8 KiB", "would do is "));
+    const std::size_t least = std::stoul(refusal.err.substr(refusal.err.find("would do is ") + 12));
+    const auto with = [&](std::size_t budget) {
+        return moor({"plan", "--ranks", "4096", "--budget", std::to_string(budget)}).status;
+    };
+    EXPECT_EQ(with(least), 0);
+    EXPECT_NE(with(least - 1), 0);
+}
+
+TEST_F(Plan, RefusesAJobThatMakesNoSense) {
+    EXPECT_THAT(shell("moor plan --budget 2m"), refuses("--ranks"));
+    EXPECT_THAT(shell("moor plan --budget 2m --ranks 0"), refuses("--ranks"));
+    EXPECT_THAT(shell("moor plan --budget 2m --ranks 4 --peers 3"), refuses("--ipoib"));
+    EXPECT_THAT(shell("moor plan --budget 2m --ranks 4 --mca transport_verbs_receive_queues "
+                      "P,65536,256"),
+                refuses("256 buffers x 65536 bytes = 16 MiB for each peer", "would do is"));
+}
+
 TEST_F(Plan, PrintsALineForModprobe) {
     EXPECT_THAT(
         moor({"plan", "--ipoib", "--budget", "2 GB"}),
