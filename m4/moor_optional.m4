@@ -44,9 +44,3 @@ AC_DEFUN([MOOR_SUMMARISE], [
   moor_summary="$moor_summary
 `printf '  %-22s %s' "$1" "$moor_outcome"`"
   moor_why_not= moor_libs= moor_wanted=])
-
-# MOOR_CAN_INCLUDE(HEADER, FLAGS)
-# A command that succeeds if the header exists.
-AC_DEFUN([MOOR_CAN_INCLUDE],
-  [printf '@%:@if !__has_include(<$1>)\n@%:@error\n@%:@endif\n' |
-    $CXX $CPPFLAGS $2 -E -x c++ - >/dev/null 2>&AS_MESSAGE_LOG_FD])

@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <moor/build_options.hpp>
 #include <moor/context.hpp>
 #include <moor/handover.hpp>
 #include <moor/installation.hpp>
@@ -24,14 +25,21 @@ namespace {
 
 using words = std::vector<std::string>;
 
-constexpr const char* path_variable = "OMPI_MCA_mca_base_component_path";
+constexpr const char* usual_path_variable = "OMPI_MCA_mca_base_component_path";
+/// Open MPI 5's mpirun would hand the usual one to PMIx too, in place of PMIx's own folders.
+constexpr const char* path_variable =
+    MOOR_OMPI_MAJOR < 5 ? usual_path_variable : "OMPI_MCA_opal_mca_base_component_path";
 
 std::string btl_folder() {
+    if constexpr (MOOR_HAS_OMPI == 0) {
+        throw error{status::not_available,
+                    "this moor was built without Open MPI; the summary of its configure says why"};
+    }
     const std::filesystem::path btl = installed_btl();
     if (!std::filesystem::exists(btl)) {
         throw error{status::not_available,
-                    fmt::format("the Open MPI plug-in {} is missing; run `make "
-                                "install`, then the installed moor",
+                    fmt::format("the Open MPI plug-in {} is missing; run `make install`, then "
+                                "the installed moor, or install the package moor-openmpi",
                                 btl.string())};
     }
     return btl.parent_path();
@@ -41,7 +49,8 @@ std::string btl_folder() {
 std::string component_path() {
     const std::string system = "SYSTEM_DEFAULT";
     const std::string own = btl_folder();
-    const char* const given = ::secure_getenv(path_variable);
+    const char* given = ::secure_getenv(path_variable);
+    if (given == nullptr) given = ::secure_getenv(usual_path_variable);
     words folders;
     std::istringstream list{given != nullptr ? given : system + ":USER_DEFAULT"};
     for (std::string folder; std::getline(list, folder, ':');) {

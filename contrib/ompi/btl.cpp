@@ -102,13 +102,8 @@ void btl::receive(endpoint& /*from*/, message_tag tag, byte_view message) noexce
     if (tag >= MCA_BTL_TAG_MAX) return;
     const mca_btl_active_message_callback_t& handler = mca_btl_base_active_message_trigger[tag];
     if (handler.cbfunc == nullptr) return;
-    mca_btl_base_segment_t segment{{.pval = const_cast<std::byte*>(message.data())},
-                                   message.size()};
-    // Only its segments are read, and clearing the rest would cost as much as the delivery.
-    mca_btl_base_descriptor_t descriptor; // NOLINT(cppcoreguidelines-pro-type-member-init)
-    descriptor.des_segments = &segment;
-    descriptor.des_segment_count = 1;
-    handler.cbfunc(this, tag, &descriptor, handler.cbdata);
+    hand_over(handler, *this, tag,
+              {{.pval = const_cast<std::byte*>(message.data())}, message.size()});
 }
 
 void btl::lost(endpoint& peer, const std::string& reason) noexcept {

@@ -1,6 +1,9 @@
 MOOR_WANT([shared])
 MOOR_WANT([pmix])
 MOOR_WANT_MODULE([OMPI], [ompi-c >= 4.1 ompi-c < 5.1], [libopenmpi-dev])
-MOOR_WANT_THAT([
-  MOOR_CAN_INCLUDE([opal/mca/btl/btl.h], [$OMPI_CFLAGS])],
-  [needs an Open MPI that was configured --with-devel-headers])
+AC_SUBST([MOOR_OMPI_MAJOR], [0])
+AS_IF([test -z "$moor_why_not"], [
+  moor_saved_flags=$CPPFLAGS CPPFLAGS="$CPPFLAGS $OMPI_CFLAGS"
+  AC_COMPUTE_INT([MOOR_OMPI_MAJOR], [OPAL_MAJOR_VERSION], [[#include <opal_config.h>]],
+    [MOOR_OMPI_MAJOR=0 moor_why_not="needs an Open MPI that was configured --with-devel-headers"])
+  CPPFLAGS=$moor_saved_flags])

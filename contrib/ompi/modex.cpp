@@ -6,19 +6,9 @@
 namespace moor::ompi {
 namespace {
 
-std::uint32_t ranks_in_job(opal_process_name_t self) {
-    const opal_process_name_t whole_job{self.jobid, OPAL_VPID_WILDCARD};
-    std::uint32_t ranks = 1;
-    std::uint32_t* place = &ranks;
-    int result = OPAL_SUCCESS;
-    OPAL_MODEX_RECV_VALUE(result, OPAL_PMIX_JOB_SIZE, &whole_job, &place, OPAL_UINT32)
-    // An isolated singleton has no launcher to ask.
-    return result == OPAL_SUCCESS ? ranks : 1;
-}
-
 void publish(const mca_base_component_t& component, byte_view address) {
     int result = OPAL_SUCCESS;
-    OPAL_MODEX_SEND(result, OPAL_PMIX_GLOBAL, &component, address.data(),
+    OPAL_MODEX_SEND(result, modex_everywhere, &component, address.data(),
                     static_cast<std::int32_t>(address.size()))
     if (result != OPAL_SUCCESS) throw error{status::failure, "Open MPI refused moor's address"};
 }
@@ -43,7 +33,7 @@ host_rte_resources modex_resources(const mca_base_component_t& component) {
     const opal_process_name_t self = OPAL_PROC_MY_NAME;
     return {
         .job = {.self = {self.jobid, self.vpid},
-                .ranks = ranks_in_job(self),
+                .ranks = ranks_in_job(),
                 .ranks_on_node = static_cast<std::uint32_t>(opal_process_info.num_local_peers) + 1},
         .publish = [&component](byte_view address) { publish(component, address); },
         .lookup = [&component](process_name peer) { return lookup(component, peer); }};

@@ -70,7 +70,7 @@ catalog known_parameters() {
 
 void register_parameters(const mca_base_component_t& component) {
     // A rank does not need this, and would have to load every plug-in for it.
-    if (opal_pmix.initialized != nullptr && opal_pmix.initialized() != 0) return;
+    if (is_in_job()) return;
 
     // Open MPI keeps its copy of each value here. All are strings, which it cannot misread.
     static std::deque<char*> values;

@@ -43,7 +43,7 @@ TEST(ShmJob, DeclinesAnotherVersionOfOpenMpi) {
     job.program.insert(job.program.begin(), {"env", "LD_PRELOAD=" + preload});
     const auto result = run_mpi(job);
     EXPECT_NE(result.status, 0);
-    EXPECT_THAT(result.err, HasSubstr("built for Open MPI 4.1.x, but this is 5.0.7"));
+    EXPECT_THAT(result.err, HasSubstr(".x, but this is 3.1.6; use the Open MPI"));
 }
 
 TEST(ShmJob, PassesNetpipe) {

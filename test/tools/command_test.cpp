@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include <moor/build_options.hpp>
+
 #include "test/tools/installed_tree.hpp"
 
 namespace moor::test {
@@ -150,7 +152,9 @@ TEST_F(Env, ReachesAProgramThatUsesMoorsOwnApi) {
 
 TEST_F(Env, KeepsTheUsersComponentPath) {
     const std::string own = prefix / "lib/moor/openmpi";
-    const words show{"env", "printenv", "OMPI_MCA_mca_base_component_path"};
+    const words show{"env", "printenv",
+                     MOOR_OMPI_MAJOR < 5 ? "OMPI_MCA_mca_base_component_path"
+                                         : "OMPI_MCA_opal_mca_base_component_path"};
     EXPECT_THAT(moor(show), prints("SYSTEM_DEFAULT:" + own + ":USER_DEFAULT\n"));
     environment["OMPI_MCA_mca_base_component_path"] = "/mine:SYSTEM_DEFAULT";
     EXPECT_THAT(moor(show), prints(own + ":/mine:SYSTEM_DEFAULT\n"));
