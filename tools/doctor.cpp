@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <moor/budget.hpp>
+#include <moor/build_options.hpp>
 #include <moor/installation.hpp>
 #include <moor/node_file.hpp>
 
@@ -77,7 +78,8 @@ void check_catalog(const catalog& listed, examination& found) {
                    fmt::format("Skipped {}: {}", one.file, one.reason),
                    "Rebuild it for this moor, install what it needs, or remove it."});
     }
-    if (const std::string btl = installed_btl(); !std::filesystem::exists(btl)) {
+    if (const std::string btl = installed_btl();
+        MOOR_HAS_OMPI != 0 && !std::filesystem::exists(btl)) {
         found.add({area::plugins, severity::problem, "The Open MPI plug-in " + btl + " is missing",
                    "Run make install, and then the installed moor."});
     }

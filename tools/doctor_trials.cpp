@@ -3,12 +3,16 @@
 
 #include <fmt/format.h>
 
-#include <moor/cpc.hpp>
+#include <moor/build_options.hpp>
 #include <moor/memory.hpp>
+#include <moor/topology.hpp>
+#include <moor/transport.hpp>
+#if MOOR_HAS_VERBS
+#include <moor/cpc.hpp>
 #include <moor/path.hpp>
 #include <moor/socket_address.hpp>
-#include <moor/topology.hpp>
 #include <moor/verbs.hpp>
+#endif
 
 #include "tools/doctor.hpp"
 
@@ -66,7 +70,9 @@ void trials::observe(const attempt& made) {
         if (!made.failure && !pending_ports_.empty()) ports_[made.component] = pending_ports_;
         pending_ports_.clear();
         any_transport_failed_ |= made.failure.has_value();
-    } else if (made.framework.name == cpc::framework.name) {
+    }
+#if MOOR_HAS_VERBS
+    if (made.framework.name == cpc::framework.name) {
         const local_port& port = made.offered.get<cpc_resources>().port;
         const std::string name =
             fmt::format("{}:{}", ::ibv_get_device_name(port.device->device), port.address.number);
@@ -82,13 +88,16 @@ void trials::observe(const attempt& made) {
             pending_ports_.back().listening.push_back(made.component);
         }
     }
+#endif
 }
 
 void trials::run(const patient& node, examination& found) {
     // Offered nothing, these decline; but their lists are checked even where no adapter needs them.
     noting_bad_settings(found, [&] { node.owner.select_all<mpool>({}); });
+#if MOOR_HAS_VERBS
     noting_bad_settings(found, [&] { node.owner.select_all<cpc>({}); });
     noting_bad_settings(found, [&] { node.owner.select_all<path_resolver>({}); });
+#endif
     noting_bad_settings(found, [&] { try_monitors(node, found); });
     observing_ = true;
     noting_bad_settings(found, [&] { try_transports(node, found); });

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <moor/build_options.hpp>
 #include <moor/census.hpp>
 
 #include "tools/doctor.hpp"
-#include "tools/path_ends.hpp"
 #include "tools/plan.hpp"
+#if MOOR_HAS_VERBS
+#include "tools/path_ends.hpp"
+#endif
 
 namespace moor::tools {
 namespace {
@@ -54,6 +57,7 @@ json json_of(const catalog& found) {
     return result;
 }
 
+#if MOOR_HAS_VERBS
 json json_of(const std::string& destination, const path_result& result) {
     if (!result.path) return {{"destination", destination}, {"error", result.failure}};
     const path_record& path = *result.path;
@@ -72,6 +76,7 @@ json json_of(const std::string& destination, const path_result& result) {
             {"flow_label", path.flow_label},
             {"origin", result.origin}};
 }
+#endif
 
 json json_of(const process_figures& one) {
     const process_counters& counted = one.counters;
@@ -117,6 +122,7 @@ void print_json(const environment_changes& changes) {
     print(document);
 }
 
+#if MOOR_HAS_VERBS
 void print_json(std::span<const lookup> lookups) {
     json document = json::array();
     for (const lookup& one : lookups) {
@@ -124,6 +130,7 @@ void print_json(std::span<const lookup> lookups) {
     }
     print(document);
 }
+#endif
 
 void print_json(std::span<const process_figures> processes) {
     json listed = json::array();

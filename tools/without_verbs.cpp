@@ -1,0 +1,24 @@
+// Takes the place of the parts that need libibverbs, in a moor that was built without it.
+#include <moor/error.hpp>
+
+#include "tools/commands.hpp"
+#include "tools/doctor.hpp"
+
+namespace moor::tools {
+
+int run(const path_request& /*asked*/, runtime_options /*options*/) {
+    throw error{status::not_available,
+                "this moor was built without verbs; the summary of its configure says why"};
+}
+
+bool node_has_adapter() {
+    return false;
+}
+
+void check_adapters(examination& found) {
+    found.add({area::adapters, severity::note,
+               "This moor was built without verbs, so it uses no RDMA adapter.",
+               "For jobs across nodes, build it again with ./configure --with-verbs."});
+}
+
+} // namespace moor::tools
