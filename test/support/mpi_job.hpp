@@ -16,6 +16,7 @@ struct mpi_job {
 
 /// The job's command. mpirun's traffic stays on loopback, root may run it, and ranks may
 /// outnumber cores. The test's own MOOR_MCA_* variables reach the job, except component_path.
+/// Under contrib/slurm-node, srun takes the place of mpirun.
 command command_for(const mpi_job& job);
 
 inline outcome run_mpi(const mpi_job& job) {
