@@ -1,6 +1,5 @@
 // The BTL's calls for messages.
 #include <algorithm>
-#include <cstring>
 
 #include "contrib/ompi/btl.hpp"
 
@@ -87,8 +86,11 @@ int send(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
     auto& message = static_cast<send_descriptor&>(*descriptor);
     message.endpoint = endpoint;
     return self.guarded<int>(OPAL_ERR_UNREACH, [&] {
-        if (!self.link().send(btl::peer_of(*endpoint), tag, view_of(message.segments[0]),
-                              view_of(message.segments[1]), message)) {
+        moor::endpoint& to = btl::peer_of(*endpoint);
+        const byte_view head = view_of(message.segments[0]);
+        const byte_view body = view_of(message.segments[1]);
+        if (!self.link().try_send(to, tag, head, body) &&
+            !self.link().send(to, tag, head, body, message)) {
             return 0;
         }
         finish(message, (message.des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
@@ -96,26 +98,32 @@ int send(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
     });
 }
 
+[[gnu::noinline]] bool try_send_packed(messenger& link, endpoint& to, message_tag tag,
+                                       byte_view head, opal_convertor_t& source,
+                                       std::size_t size) noexcept {
+    return link.try_send(to, tag, head.size() + size, [&](std::span<std::byte> room) {
+        std::ranges::copy(head, room.begin());
+        pack(source, room.subspan(head.size()));
+    });
+}
+
 int send_at_once(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* endpoint,
                  opal_convertor_t* source, void* header, std::size_t header_size,
                  std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
                  mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** fallback) noexcept {
-    const std::size_t size = header_size + payload_size;
-    const auto write = [&](std::span<std::byte> room) {
-        std::memcpy(room.data(), header, header_size);
-        if (payload_size == 0) return;
-        if (const std::byte* const payload = contiguous_data(*source)) {
-            std::memcpy(room.data() + header_size, payload, payload_size);
-        } else {
-            pack(*source, room.subspan(header_size));
+    const byte_view head{static_cast<const std::byte*>(header), header_size};
+    const std::byte* const payload = payload_size == 0 ? head.data() : contiguous_data(*source);
+    if (endpoint->peer != nullptr) [[likely]] {
+        messenger& link = btl::of(module).link();
+        if (payload != nullptr
+                ? link.try_send(*endpoint->peer, tag, head, {payload, payload_size})
+                : try_send_packed(link, *endpoint->peer, tag, head, *source, payload_size)) {
+            return OPAL_SUCCESS;
         }
-    };
-    if (endpoint->peer != nullptr &&
-        btl::of(module).link().try_send(*endpoint->peer, tag, size, write)) {
-        return OPAL_SUCCESS;
     }
     // With a descriptor the message queues here, in order, rather than in ob1's pending list.
-    if (fallback != nullptr) *fallback = allocate(module, endpoint, order, size, flags);
+    if (fallback != nullptr)
+        *fallback = allocate(module, endpoint, order, header_size + payload_size, flags);
     return OPAL_ERR_OUT_OF_RESOURCE;
 }
 

@@ -198,10 +198,7 @@ int moor_send(moor_messenger* messenger, uint32_t to, unsigned tag, const void* 
         endpoint& peer = required(messenger, "messenger").peer(to);
         moor::messenger& link = messenger->link();
         if (request == nullptr) {
-            const auto write = [&](std::span<std::byte> room) {
-                std::copy_n(message.data(), length, room.data());
-            };
-            if (!link.try_send(peer, label, length, write)) {
+            if (!link.try_send(peer, label, {}, message)) {
                 messenger->send_copy(peer, label, message);
             }
             return;

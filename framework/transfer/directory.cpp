@@ -6,6 +6,8 @@
 
 #include <moor/statistics.hpp>
 
+#include "framework/transfer/loopback.hpp"
+
 namespace moor {
 namespace {
 
@@ -50,11 +52,7 @@ directory::~directory() {
 
 contact* directory::find(process_name name) {
     if (name == self_ && !peers_.contains(name)) {
-        if (!loopback_) {
-            polled_.reserve(polled_.size() + 1);
-            loopback_ = std::make_unique<loopback>(self_);
-            polled_.push_back(loopback_.get());
-        }
+        if (!loopback_) loopback_ = std::make_unique<loopback>(self_, polled_);
         insert(loopback_->reach({}), nullptr);
     }
     return contacts_.find(name);

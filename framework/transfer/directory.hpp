@@ -7,10 +7,11 @@
 #include <moor/transport.hpp>
 
 #include "framework/transfer/address_card.hpp"
-#include "framework/transfer/loopback.hpp"
 #include "framework/transfer/peer.hpp"
 
 namespace moor {
+
+class loopback;
 
 /// This rank's transports, its peers, and which transport carries each.
 class directory {
@@ -19,7 +20,7 @@ public:
     ~directory();
 
     [[nodiscard]] const address_card& card() const noexcept { return card_; }
-    /// It may grow whenever the strand is unlocked.
+    /// It may grow with any send.
     [[nodiscard]] const std::vector<transport*>& polled() const noexcept { return polled_; }
 
     /// Null unless the peer is this rank, was added, or has sent something.

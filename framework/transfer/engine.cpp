@@ -49,46 +49,96 @@ messenger::engine::~engine() {
     assistance_ = {};
 }
 
-unsigned messenger::engine::progress() noexcept {
+[[gnu::always_inline]] inline unsigned messenger::engine::progress() noexcept {
     ++polls_;
     unsigned events = 0;
-    if (poller_ == nullptr) {
+    if (poller_ == nullptr) [[likely]] {
         poller_ = __builtin_thread_pointer();
-        if (!held_.empty()) events += deliver_held();
+        if (!held_.empty()) [[unlikely]]
+            events += deliver_held();
         events += poll(delivery::now);
         poller_ = nullptr;
     }
-    if (!board_.busy.empty()) events += advance_busy_peers();
+    const bool has_chores = !board_.busy.empty() || has_losses_ || !board_.ended.empty();
+    return has_chores ? events + do_chores() : events;
+}
+
+[[gnu::noinline]] unsigned messenger::engine::do_chores() noexcept {
+    unsigned events = board_.busy.empty() ? 0 : advance_busy_peers();
     if (has_losses_ && poller_ == nullptr) report_losses();
     for (; !board_.ended.empty(); ++events) board_.ended.complete_one(serial_);
     return events;
 }
 
-unsigned messenger::engine::poll(delivery mode) noexcept {
+[[gnu::always_inline]] inline unsigned messenger::engine::poll(delivery mode) noexcept {
     unsigned events = 0;
+    const std::vector<transport*>& polled = directory_->polled();
     // NOLINTNEXTLINE(modernize-loop-convert): a delivery can add a transport
-    for (std::size_t index = 0; index < directory_->polled().size(); ++index) {
-        transport& carrier = *directory_->polled()[index];
-        arrival message;
-        for (unsigned turn = 0; turn < messages_per_turn && carrier.poll(message); ++turn) {
-            peer* from = nullptr;
-            try {
-                from = &directory_->peer_on(*message.from, &carrier);
-                if (!from->is_cut_off()) dispatch(*from, message, mode);
-            } catch (const std::exception& failure) {
-                message.from->break_off();
-                if (from != nullptr) give_up(*from, failure.what());
-            }
-            carrier.release();
-            ++events;
+    for (std::size_t index = 0; index < polled.size(); ++index) {
+        transport& carrier = *polled[index];
+        if (!carrier.poll(arrived_[0])) continue;
+        if (std::exchange(was_idle_, false)) {
+            // A program that was waiting most likely waited for this one message, and a look for
+            // another would cost it a cache miss.
+            take(carrier, 1, mode);
+            return 1;
         }
+        events += take_burst(carrier, mode);
     }
+    was_idle_ = events == 0;
     return events;
+}
+
+/// Follows a poll that has found something.
+[[gnu::noinline]] unsigned messenger::engine::take_burst(transport& carrier,
+                                                         delivery mode) noexcept {
+    std::size_t taken = 0;
+    do {
+        const std::size_t count = 1 + carrier.poll_more(std::span{arrived_}.subspan(1));
+        take(carrier, count, mode);
+        taken += count;
+    } while (taken < messages_per_turn && carrier.poll(arrived_[0]));
+    return static_cast<unsigned>(taken);
+}
+
+[[gnu::always_inline]] inline void messenger::engine::take(transport& carrier, std::size_t count,
+                                                           delivery mode) noexcept {
+    std::size_t done = 0;
+    peer* const from = arrived_[0].from->user;
+    const auto is_next_whole = [&] {
+        return wire::kind_of(arrived_[done].label) == wire::kind::message;
+    };
+    if (mode == delivery::now && from != nullptr && is_next_whole() && !from->is_collecting() &&
+        !from->is_cut_off()) [[likely]] {
+        serial_.unlock();
+        do {
+            program_.receive(from->handle(), wire::tag_of(arrived_[done].label),
+                             arrived_[done].data);
+        } while (++done < count && is_next_whole());
+        serial_.lock();
+    }
+    if (done < count) sort_out(carrier, std::span{arrived_}.subspan(done, count - done), mode);
+    carrier.release();
+}
+
+void messenger::engine::sort_out(const transport& carrier, std::span<const arrival> messages,
+                                 delivery mode) noexcept {
+    channel& way = *arrived_[0].from;
+    peer* from = nullptr;
+    try {
+        from = &directory_->peer_on(way, &carrier);
+        for (const arrival& each : messages) {
+            if (!from->is_cut_off()) dispatch(*from, {&way, each.label, each.data}, mode);
+        }
+    } catch (const std::exception& failure) {
+        way.break_off();
+        if (from != nullptr) give_up(*from, failure.what());
+    }
 }
 
 void messenger::engine::dispatch(peer& from, const arrival& message, delivery mode) {
     const wire::kind type = wire::kind_of(message.label);
-    if (type == wire::kind::message && !from.is_collecting()) [[likely]] {
+    if (type == wire::kind::message && !from.is_collecting()) {
         deliver(from, message, mode);
     } else if (type == wire::kind::message) {
         from.collect(message.data);
@@ -103,7 +153,7 @@ void messenger::engine::dispatch(peer& from, const arrival& message, delivery mo
 }
 
 void messenger::engine::deliver(peer& from, const arrival& message, delivery mode) {
-    if (mode == delivery::now) [[likely]] {
+    if (mode == delivery::now) {
         serial_.unlock();
         program_.receive(from.handle(), wire::tag_of(message.label), message.data);
         serial_.lock();

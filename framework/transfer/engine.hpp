@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -57,6 +58,11 @@ private:
     void needs_polling() noexcept override;
 
     unsigned poll(delivery mode) noexcept;
+    unsigned do_chores() noexcept;
+    unsigned take_burst(transport& carrier, delivery mode) noexcept;
+    void take(transport& carrier, std::size_t count, delivery mode) noexcept;
+    void sort_out(const transport& carrier, std::span<const arrival> messages,
+                  delivery mode) noexcept;
     void dispatch(peer& from, const arrival& message, delivery mode);
     void deliver(peer& from, const arrival& message, delivery mode);
     void hold(peer& from, const arrival& message);
@@ -78,8 +84,10 @@ private:
     std::optional<directory> directory_;
     std::optional<mover> mover_; ///< Holds leases on the transports' pools.
 
-    std::deque<held_message> held_; ///< Arrived while the service thread polled.
-    const void* poller_ = nullptr;  ///< The thread that delivers a message, the strand unlocked.
+    std::array<arrival, 16> arrived_; ///< All from the channel of the first.
+    std::deque<held_message> held_;   ///< Arrived while the service thread polled.
+    const void* poller_ = nullptr;    ///< The thread that delivers a message, the strand unlocked.
+    bool was_idle_ = false;           ///< The last poll found nothing.
     bool has_losses_ = false;
     std::uint64_t polls_ = 0;          ///< By the program.
     std::uint64_t protocol_steps_ = 0; ///< Work other than receiving the program's messages.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include <moor/transport.hpp>
 
@@ -10,7 +11,10 @@ namespace moor {
 /// Carries a rank's messages to itself, whichever transports it has.
 class loopback final : public transport, private channel {
 public:
-    explicit loopback(process_name self) : channel{self} {}
+    /// Joins `polled` with its first message, which most ranks never send.
+    loopback(process_name self, std::vector<transport*>& polled) : channel{self}, polled_{polled} {
+        polled.reserve(polled.size() + 1);
+    }
 
     [[nodiscard]] bytes address() const override { return {}; }
     channel& reach(const peer_address& /*self*/) override { return *this; }
@@ -37,6 +41,7 @@ private:
         return std::span{room}.first(std::min(wanted, room.size()));
     }
     void commit(message_label label, std::size_t length) noexcept override {
+        if (sent_ == 0) polled_.push_back(this);
         slot& filled = slots_[sent_++ % slots_.size()];
         filled.label = label;
         filled.length = length;
@@ -45,6 +50,7 @@ private:
     void hold_back(bool /*held*/) noexcept override {}
     void break_off() noexcept override {}
 
+    std::vector<transport*>& polled_;
     std::array<slot, 4> slots_; ///< Left untouched, so that it costs no memory until it is used.
     std::size_t sent_ = 0;
     std::size_t received_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -157,9 +158,15 @@ public:
     /// The same, for a rank of this job.
     endpoint& reach_rank(std::uint32_t rank);
 
-    /// Sends `length` bytes that `write(std::span<std::byte>)` puts in place, if there is room
-    /// right now. `write` must not call the messenger.
-    template <class Writer>
+    /// Sends `head` and `body` as one message, if there is room right now.
+    bool try_send(endpoint& to, message_tag tag, byte_view head, byte_view body) noexcept {
+        const std::lock_guard lock{serial_};
+        return to.clear_way_ != nullptr && to.clear_way_->try_send(tag, head, body);
+    }
+
+    /// The same for `length` bytes that `write(std::span<std::byte>)` puts in place. `write` must
+    /// not call the messenger.
+    template <std::invocable<std::span<std::byte>> Writer>
     bool try_send(endpoint& to, message_tag tag, std::size_t length, Writer&& write) {
         const std::lock_guard lock{serial_};
         channel* const way = to.clear_way_;

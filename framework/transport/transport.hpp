@@ -5,6 +5,7 @@
 // and the destructor included. A transport therefore needs no lock of its own, and never blocks.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -99,6 +100,16 @@ public:
     }
     /// Sends the first `length` reserved bytes, with no further call needed.
     virtual void commit(message_label label, std::size_t length) noexcept = 0;
+    /// Sends `head` and `body` as one message, if that has room for both right now.
+    virtual bool try_send(message_label label, byte_view head, byte_view body) noexcept {
+        const std::size_t length = head.size() + body.size();
+        const std::span<std::byte> room =
+            reserve_like(length, reinterpret_cast<std::uintptr_t>(body.data()) - head.size());
+        if (room.data() == nullptr || room.size() < length) return false;
+        std::copy_n(body.data(), body.size(), std::copy_n(head.data(), head.size(), room.data()));
+        commit(label, length);
+        return true;
+    }
 
     /// Asks the peer's service thread to poll, as its program seems busy. Works on a full channel.
     virtual void wake() noexcept = 0;
@@ -183,6 +194,9 @@ public:
     /// Does pending work and finds the next message, if any. The message stays valid until
     /// release(), which precedes the next poll(); any other call or handler may come between.
     virtual bool poll(arrival& next) noexcept = 0;
+    /// May follow at once on a poll() that found a message: fills in the label and the data of
+    /// some that come next on that channel, and returns how many. One release() ends them all.
+    virtual std::size_t poll_more(std::span<arrival> /*more*/) noexcept { return 0; }
     virtual void release() noexcept = 0;
 
     /// Takes leave of the peers. Called, between polls, until it returns true: everything

@@ -19,6 +19,7 @@ TEST(Ring, NeverTakesOldPayloadForARecord) {
     const std::uint64_t lines = 4_KiB / line_bytes - 2;
     std::mt19937_64 random{1};
     std::deque<std::size_t> lengths;
+    int in_bursts = 0;
     for (int step = 0; step < 200'000; ++step) {
         const std::size_t length = random() % (random() % 2 == 0 ? 57 : writer.max_payload() + 1);
         if (std::byte* const room = random() % 2 == 0 ? writer.reserve(length) : nullptr) {
@@ -39,9 +40,19 @@ TEST(Ring, NeverTakesOldPayloadForARecord) {
         ASSERT_EQ(label, 1);
         ASSERT_EQ(message.size(), lengths.front());
         lengths.pop_front();
+        std::array<arrival, 3> more;
+        for (const arrival& each :
+             std::span{more}.first(step % 2 == 0 ? reader.peek_more(more) : 0)) {
+            ASSERT_FALSE(lengths.empty());
+            ASSERT_EQ(each.label, 1);
+            ASSERT_EQ(each.data.size(), lengths.front());
+            lengths.pop_front();
+            ++in_bursts;
+        }
         reader.pop();
     }
     EXPECT_GT(reader.position(), 1000 * lines);
+    EXPECT_GT(in_bursts, 1000);
 }
 
 TEST(Ring, RefusesAChunkOutsideTheSegment) {

@@ -7,7 +7,22 @@ namespace moor::shm {
 namespace {
 
 /// Longer messages gain more from a chunk's alignment than its bookkeeping costs.
-constexpr std::size_t best_in_ring = 4_KiB;
+constexpr std::size_t best_in_ring = 4_KiB + line_bytes;
+/// A stream of longer messages would soon fill the ring.
+constexpr std::size_t best_streamed_in_ring = 1_KiB + line_bytes;
+/// What goes in one cache line with its record's header.
+constexpr std::size_t one_line = line_bytes - sizeof(record_header);
+
+/// Copies up to a cache line in two moves that overlap. A call to memcpy takes longer.
+template <std::size_t Move = line_bytes / 2>
+[[gnu::always_inline]] inline void copy_short(byte_view from, std::byte* to) noexcept {
+    if (from.size() >= Move) {
+        std::memcpy(to, from.data(), Move);
+        std::memcpy(to + from.size() - Move, from.data() + from.size() - Move, Move);
+    } else if constexpr (Move > 1) {
+        copy_short<Move / 2>(from, to);
+    }
+}
 
 } // namespace
 
@@ -16,41 +31,93 @@ std::span<std::byte> neighbour::reserve(std::size_t wanted) noexcept {
 }
 
 std::span<std::byte> neighbour::reserve_like(std::size_t wanted, std::uintptr_t like) noexcept {
-    if (!outgoing_ && !open()) [[unlikely]] {
-        return {};
-    }
-    if (wanted <= std::min(best_in_ring, outgoing_->max_payload())) return reserve_in_ring(wanted);
-    return reserve_long(wanted, static_cast<std::uint32_t>(like % line_bytes));
-}
-
-std::span<std::byte> neighbour::reserve_in_ring(std::size_t length) noexcept {
     reserved_chunk_.reset();
-    std::byte* const room = outgoing_->reserve(length);
-    return {room, room == nullptr ? 0 : length};
-}
-
-std::span<std::byte> neighbour::reserve_long(std::size_t wanted, std::uint32_t offset) noexcept {
-    reclaim_chunks();
+    if (!outgoing_ && !open()) return {};
     const std::size_t longest_in_ring = outgoing_->max_payload();
+    if (wanted <=
+        std::min(is_streaming() ? best_streamed_in_ring : best_in_ring, longest_in_ring)) {
+        return reserve_in_ring(wanted);
+    }
+
+    const auto offset = static_cast<std::uint32_t>(like % line_bytes);
+    if (is_streaming() && !loans_.empty()) {
+        const loan& last = loans_.back();
+        if (last.filled + offset + wanted <= segment::chunk_bytes) {
+            return reserve_in_chunk(last.chunk, last.filled + offset, wanted);
+        }
+    }
+    reclaim_chunks();
     if (loans_.full()) {
         return wanted <= longest_in_ring ? reserve_in_ring(wanted) : std::span<std::byte>{};
     }
     if (!segment_.free_chunk()) node_.reclaim_chunks();
-    reserved_chunk_ = segment_.free_chunk();
+    if (const std::optional<std::uint32_t> chunk = segment_.free_chunk()) {
+        return reserve_in_chunk(*chunk, offset, std::min(wanted, segment::longest_message));
+    }
     // Neighbours that are not receiving may hold every chunk for as long as they like.
-    if (!reserved_chunk_) return reserve_in_ring(std::min(wanted, longest_in_ring));
+    return reserve_in_ring(std::min(wanted, longest_in_ring));
+}
+
+std::span<std::byte> neighbour::reserve_in_ring(std::size_t length) noexcept {
+    std::byte* const room = outgoing_->reserve(length);
+    return {room, room == nullptr ? 0 : length};
+}
+
+std::span<std::byte> neighbour::reserve_in_chunk(std::uint32_t chunk, std::uint32_t offset,
+                                                 std::size_t length) noexcept {
     if (outgoing_->reserve(sizeof(chunk_reference)) == nullptr) return {};
+    reserved_chunk_ = chunk;
     offset_in_chunk_ = offset;
-    return {segment_.chunk_at(*reserved_chunk_) + offset,
-            std::min(wanted, segment::longest_message)};
+    return {segment_.chunk_at(chunk) + offset, length};
 }
 
 void neighbour::commit(message_label label, std::size_t length) noexcept {
-    if (!reserved_chunk_) return outgoing_->commit(label, length);
-    segment_.take_free_chunk();
+    if (reserved_chunk_) {
+        commit_in_chunk(label, length);
+    } else {
+        outgoing_->commit(label, length);
+    }
+    note_sent();
+}
+
+bool neighbour::try_send(message_label label, byte_view head, byte_view body) noexcept {
+    const std::size_t length = head.size() + body.size();
+    std::byte* const room = outgoing_ && length <= one_line ? outgoing_->line_at_hand() : nullptr;
+    if (room == nullptr) return try_send_anywhere(label, head, body);
+    copy_short(head, room);
+    copy_short(body, room + head.size());
+    outgoing_->commit(label, length);
+    note_sent();
+    return true;
+}
+
+[[gnu::noinline]] bool neighbour::try_send_anywhere(message_label label, byte_view head,
+                                                    byte_view body) noexcept {
+    return channel::try_send(label, head, body);
+}
+
+[[gnu::always_inline]] inline void neighbour::note_sent() noexcept {
+    // The claims would delay a lone message, so then they wait for an idle moment.
+    if (is_streaming()) outgoing_->claim_ahead();
+    node_.last_addressed = this;
+}
+
+[[gnu::noinline]] void neighbour::commit_in_chunk(message_label label,
+                                                  std::size_t length) noexcept {
     outgoing_->commit(label, chunk_reference{*reserved_chunk_ + offset_in_chunk_,
                                              static_cast<std::uint32_t>(length)});
-    loans_.push_back({*reserved_chunk_, outgoing_->position()});
+    if (!loans_.empty() && loans_.back().chunk == *reserved_chunk_) {
+        loans_.pop_back();
+    } else {
+        segment_.take_free_chunk();
+    }
+    const std::size_t filled =
+        (offset_in_chunk_ + length + line_bytes - 1) / line_bytes * line_bytes;
+    loans_.push_back({*reserved_chunk_, outgoing_->position(), static_cast<std::uint32_t>(filled)});
+}
+
+void neighbour::prepare_to_send() noexcept {
+    if (outgoing_) outgoing_->claim_ahead();
 }
 
 void neighbour::reclaim_chunks() noexcept {

@@ -30,6 +30,9 @@ public:
     /// Takes back the chunks that any neighbour has read.
     virtual void reclaim_chunks() noexcept = 0;
     virtual void end(neighbour& gone, const char* reason) noexcept = 0;
+
+    /// Who was last sent a message, unless a poll has found nothing since.
+    neighbour* last_addressed = nullptr;
 };
 
 /// The channel to one process of this node: a ring each way, each made by its writer.
@@ -53,6 +56,7 @@ public:
     std::span<std::byte> reserve(std::size_t wanted) noexcept override;
     std::span<std::byte> reserve_like(std::size_t wanted, std::uintptr_t like) noexcept override;
     void commit(message_label label, std::size_t length) noexcept override;
+    bool try_send(message_label label, byte_view head, byte_view body) noexcept override;
     void wake() noexcept override;
     void hold_back(bool held) noexcept override { held_back_ = held; }
     void break_off() noexcept override {
@@ -60,11 +64,15 @@ public:
         broken_off_ = true;
     }
 
-    /// Whether its ring is to be read now.
-    [[nodiscard]] bool is_heard() const noexcept { return !held_back_; }
+    /// Whether its ring has a record that is to be read now.
+    [[nodiscard]] bool has_news() const noexcept {
+        return !incoming->ring.is_empty() && !held_back_;
+    }
     /// Whether it has left messages that still matter.
     [[nodiscard]] bool has_last_words() noexcept;
 
+    /// Uses an idle moment to make the next message to it faster.
+    void prepare_to_send() noexcept;
     void reclaim_chunks() noexcept;
     /// Sends nothing more, and takes back the chunks of a neighbour who will never read them.
     void stop_sending() noexcept;
@@ -82,12 +90,18 @@ private:
 
     struct loan {
         std::uint32_t chunk;
-        std::uint64_t until; ///< The ring position after its record.
+        std::uint64_t until; ///< The ring position after its last record.
+        std::uint32_t filled;
     };
 
     bool open() noexcept;
+    [[nodiscard]] bool is_streaming() const noexcept { return node_.last_addressed == this; }
     std::span<std::byte> reserve_in_ring(std::size_t length) noexcept;
-    std::span<std::byte> reserve_long(std::size_t wanted, std::uint32_t offset) noexcept;
+    std::span<std::byte> reserve_in_chunk(std::uint32_t chunk, std::uint32_t offset,
+                                          std::size_t length) noexcept;
+    bool try_send_anywhere(message_label label, byte_view head, byte_view body) noexcept;
+    void note_sent() noexcept;
+    void commit_in_chunk(message_label label, std::size_t length) noexcept;
 
     bool held_back_ = false;
     bool broken_off_ = false;

@@ -53,22 +53,15 @@ public:
     }
 
     bool poll(arrival& next) noexcept override {
-        if (burst_ == longest_burst) turn_to_next_sender();
-        for (std::size_t left = senders_.size(); left != 0; --left) {
-            neighbour& sender = *senders_[turn_];
-            const ring_reader::result found =
-                sender.is_heard() ? sender.incoming->ring.peek(next.label, next.data)
-                                  : ring_reader::result::empty;
-            if (found == ring_reader::result::message) {
-                next.from = delivering_ = &sender;
-                ++burst_;
-                return true;
-            }
-            if (found == ring_reader::result::damaged) end(sender, "its shared memory is damaged");
-            turn_to_next_sender();
+        for (neighbour* const sender : senders_) {
+            if (sender->has_news()) return take_from(*sender, next);
         }
-        if (!ended_.empty()) report_ended();
+        if (last_addressed != nullptr || !ended_.empty()) use_idle_moment();
         return false;
+    }
+
+    std::size_t poll_more(std::span<arrival> more) noexcept override {
+        return delivering_->incoming->ring.peek_more(more);
     }
 
     void release() noexcept override { delivering_->incoming->ring.pop(); }
@@ -80,12 +73,33 @@ public:
     }
 
 private:
-    /// Messages taken from one sender before the next gets a turn.
+    /// After this many finds, the last sender goes to the back of the queue.
     static constexpr unsigned longest_burst = 16;
 
-    void turn_to_next_sender() noexcept {
+    bool take_from(neighbour& sender, arrival& next) noexcept {
+        next.from = delivering_ = &sender;
+        const ring_reader::result found = sender.incoming->ring.peek(next.label, next.data);
+        if (found != ring_reader::result::message || ++burst_ == longest_burst) [[unlikely]] {
+            return end_turn(sender, found);
+        }
+        return true;
+    }
+
+    [[gnu::noinline]] bool end_turn(neighbour& sender, ring_reader::result found) noexcept {
         burst_ = 0;
-        if (++turn_ >= senders_.size()) turn_ = 0;
+        std::rotate(senders_.begin(), std::ranges::find(senders_, &sender) + 1, senders_.end());
+        if (found == ring_reader::result::damaged) {
+            end(sender, "its shared memory is damaged");
+            report_ended();
+        }
+        return found == ring_reader::result::message;
+    }
+
+    [[gnu::noinline]] void use_idle_moment() noexcept {
+        if (neighbour* const partner = std::exchange(last_addressed, nullptr)) {
+            partner->prepare_to_send();
+        }
+        if (!ended_.empty()) report_ended();
     }
 
     neighbour& neighbour_called(process_name name) override {
@@ -127,11 +141,9 @@ private:
             given_.events.lost(*gone, gone->said_goodbye ? std::string{} : *gone->end_reason);
             return true;
         });
-        turn_ = 0;
     }
 
     std::vector<neighbour*> senders_; ///< Those with a ring to us.
-    std::size_t turn_ = 0;
     unsigned burst_ = 0;
     neighbour* delivering_ = nullptr;
     std::vector<neighbour*> ended_; ///< Has capacity for all.
