@@ -63,7 +63,6 @@ MOOR_WITH([pmix], [PMIx], [MOOR_WANT_MODULE([PMIX], [pmix], [libpmix-dev])])
 MOOR_WITH([ompi], [Open MPI], [m4_include([contrib/ompi/configure.m4])])
 
 MOOR_COMPONENTS
-m4_ifndef([moor_has_components], [m4_fatal([components/all.m4 is out of date; run ./autogen.sh])])
 AM_CONDITIONAL([VERBS_BUILT_IN], [echo "$moor_built_in_wants" | grep -qw verbs])
 AM_COND_IF([VERBS_BUILT_IN], [], [AC_SUBST([MOOR_VERBS_LIBRARY], [-lmoor-verbs])])
 

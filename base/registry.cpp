@@ -1,7 +1,6 @@
 #include "base/registry.hpp"
 
 #include <filesystem>
-#include <initializer_list>
 #include <utility>
 
 #include <fmt/core.h>
@@ -28,7 +27,9 @@ struct built_in {
 
 // Naming them here is also what makes a static link take them in.
 #define MOOR_LIST(framework, name) {#framework, #name, &moor_##framework##_##name},
-constexpr std::initializer_list<built_in> built_ins{MOOR_BUILT_INS(MOOR_LIST)};
+std::vector<built_in> built_ins() {
+    return {MOOR_BUILT_INS(MOOR_LIST)};
+}
 
 constexpr const char* own_library = "libmoor";
 
@@ -38,7 +39,7 @@ registry::registry(std::span<const framework_id> frameworks, std::vector<std::st
                    help_desk& help)
     : folders_{std::move(folders)}, help_{help} {
     for (const std::string& folder : folders_) add_folder(frameworks, folder);
-    for (const built_in& each : built_ins) {
+    for (const built_in& each : built_ins()) {
         frameworks_[each.framework][each.name].untried.push_back({own_library, each.code});
     }
     if constexpr (MOOR_HAS_DLOPEN != 0) {

@@ -21,7 +21,7 @@ AC_DEFUN([MOOR_COMPONENTS], [
 # MOOR_CHOOSE_COMPONENT(FRAMEWORK, NAME, CHECKS)
 # autogen.sh writes a call for each component. Its configure.m4 has the checks: MOOR_WANT and the like.
 AC_DEFUN([MOOR_CHOOSE_COMPONENT], [
-  m4_define([moor_has_components])moor_known="$moor_known $1-$2"
+  moor_known="$moor_known $1-$2"
   MOOR_WANT_THAT([! MOOR_LISTS([$moor_left_out], [$1], [$2])], [--enable-mca-no-build])
   $3
   AS_IF([test -n "$moor_why_not"], [

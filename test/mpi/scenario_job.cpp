@@ -79,8 +79,8 @@ void expect_killed_rank_ends_job(const std::string& transport) {
     EXPECT_NE(result.status, 0);
     EXPECT_THAT(result.err, Not(HasSubstr("wrong data")));
     EXPECT_THAT(result.err, Not(HasSubstr("Segmentation fault")));
-    // mpirun or a partner may be the first to notice.
-    EXPECT_THAT(result.out + result.err, HasSubstr("rank 2"));
+    // The launcher or a partner may be the first to notice.
+    EXPECT_THAT(result.out + result.err, AnyOf(HasSubstr("rank 2"), HasSubstr("task 2")));
 }
 
 } // namespace moor::test

@@ -15,7 +15,8 @@ void append(words& list, const words& more) {
 
 words launcher(std::size_t ranks) {
     const std::string count = std::to_string(ranks);
-    if (std::getenv("SLURM_NODE_DIR") != nullptr) return {"srun", "--mpi=pmix", "-n", count};
+    if (std::getenv("SLURM_NODE_DIR") != nullptr)
+        return {"srun", "--quiet", "--mpi=pmix", "-n", count};
 
     words mpirun{"mpirun", "-n", count, "--allow-run-as-root"};
     // Unbound ranks share the machine better with other tests.
