@@ -77,6 +77,7 @@ std::string encode(const handover& record) {
 }
 
 handover decode(const std::string& text) try {
+    if (text.size() > 2 * max_record_size) throw error{status::failure, "too long"};
     const std::string raw = boost::algorithm::unhex(text);
     byte_reader in{std::as_bytes(std::span{raw})};
     if (in.take<std::uint8_t>() != record_version) throw error{status::failure, "another version"};
