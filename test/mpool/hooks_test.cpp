@@ -8,6 +8,8 @@
 #include "test/mpool/rig.hpp"
 
 extern "C" {
+#include <opal/mca/memory/base/base.h>
+#include <opal/memoryhooks/memory.h>
 #include <opal/runtime/opal.h>
 }
 
@@ -39,6 +41,34 @@ std::string use_a_replaced_buffer(const char* host_reports, bool cached) {
 
 TEST(OpenMpiHooks, ReportLosses) {
     in_child([] { EXPECT_EQ(use_a_replaced_buffer("on", true), ""); });
+}
+
+/// Open MPI stands for any library that patches libc for a cache of its own.
+void share_losses_with_another_library(bool it_comes_first) {
+    static std::uintptr_t last_lost = 0;
+    const auto hook = [] {
+        ASSERT_EQ(opal_init(nullptr, nullptr), OPAL_SUCCESS);
+        mca_base_framework_open(&opal_memory_base_framework, MCA_BASE_OPEN_DEFAULT);
+        opal_mem_hooks_register_release(
+            [](auto* start, std::size_t /*length*/, auto* /*user*/, bool /*from_allocator*/) {
+                if (::gettid() == ::getpid()) last_lost = reinterpret_cast<std::uintptr_t>(start);
+            },
+            nullptr);
+    };
+    if (it_comes_first) hook();
+    const pool_rig rig;
+    const mapping memory{page};
+    EXPECT_EQ(rig.use(memory.pages()), 1);
+    if (!it_comes_first) hook();
+    EXPECT_EQ(rig.use(memory.pages()), 1);
+    ::madvise(memory.pages().data(), page, MADV_DONTNEED);
+    EXPECT_EQ(last_lost, range_of(memory.pages()).begin);
+    EXPECT_EQ(rig.use(memory.pages()), 2);
+}
+
+TEST(OtherHooks, SeeTheSameLossesWhetherTheyComeBeforeOrAfter) {
+    in_child([] { share_losses_with_another_library(true); });
+    in_child([] { share_losses_with_another_library(false); });
 }
 
 TEST(OpenMpiHooks, AreOffByDefault) {

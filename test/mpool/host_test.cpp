@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
@@ -60,6 +61,46 @@ TEST(Host, KeepsMostOfItsMappings) {
 
     map_over(memory.pages());
     EXPECT_TRUE(eventually([&] { return is_cached(0); }));
+}
+
+TEST(Host, FreesAHugeCachedBufferAndTrimsItsHeapInsideAnUnpin) {
+    pool_rig rig{{{"memory_budget", "512m"}}};
+    std::atomic<int> trims = 0;
+    rig.pins.on_unpin = [&](const auto& /*record*/) { ::malloc_trim(0), ++trims; };
+    for (const std::size_t size : {100_KiB, 511_MiB, 100_KiB}) {
+        const std::unique_ptr<std::byte[]> buffer{new std::byte[size]}; // Left untouched.
+        EXPECT_NE(rig.use({buffer.get(), size}), 0);
+    }
+    EXPECT_TRUE(eventually([&] { return trims != 0; }));
+}
+
+TEST(Host, MayForbidItselfNewFiles) {
+    in_child([] {
+        const pool_rig rig;
+        const mapping memory{page};
+        EXPECT_EQ(rig.use(memory.pages()), 1);
+        rlimit before{};
+        ::getrlimit(RLIMIT_NOFILE, &before);
+        const rlimit lowered{0, before.rlim_max}; // poll() then fails with EINVAL.
+        ::setrlimit(RLIMIT_NOFILE, &lowered);
+        std::vector<std::size_t> serials;
+        for (int round = 0; round < 3; ++round) {
+            map_over(memory.pages());
+            serials.push_back(rig.use(memory.pages()));
+        }
+        ::setrlimit(RLIMIT_NOFILE, &before);
+        EXPECT_EQ(serials, (std::vector<std::size_t>{2, 3, 4}));
+    });
+}
+
+TEST(Host, IsNotKilledByALimitOnTheSizeOfFiles) {
+    const auto caches_under_limit = [] {
+        const rlimit small{4_KiB, 4_KiB};
+        ::setrlimit(RLIMIT_FSIZE, &small);
+        const mapping memory{page};
+        return pool_rig{}.use(memory.pages()) == 1;
+    };
+    in_child([&] { ::_exit(caches_under_limit() ? 0 : 1); });
 }
 
 TEST(Host, MayRemapASegmentIfItSaysSo) {
