@@ -1,7 +1,10 @@
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include <moor/budget.hpp>
+#include <moor/cancellation_hold.hpp>
+#include <moor/connection_lender.hpp>
 
 #include "framework/mpool/pin_quota.hpp"
 
@@ -89,8 +92,30 @@ int memory_budget::create_evicting(std::size_t bytes, const std::function<int()>
         const std::lock_guard lock{quota_->store()};
         quota_->limit(); // Raises the soft limit.
     }
+    int cause = 0;
+    {
+        node_turn turn = quota_->begin_attempt(0);
+        cause = quota_->pin_evicting(turn, bytes, nullptr, create);
+    }
+    // With connections of its own, this process may be the one that the neighbour waits for.
+    if (!is_shortage(cause) || connection_lender::exists() ||
+        !connection_lender::ask_for_one(any_time)) {
+        return cause;
+    }
+    const cancellation_hold uncancelled;
+    const auto deadline = node_clock::now() + quota_->node_timeout();
+    while (is_shortage(cause) && node_clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+        cause = create();
+    }
+    return cause;
+}
+
+void memory_budget::while_neighbours_wait(const std::function<void()>& swap) {
+    const cancellation_hold uncancelled;
     node_turn turn = quota_->begin_attempt(0);
-    return quota_->pin_evicting(turn, bytes, nullptr, create);
+    turn.take();
+    swap();
 }
 
 std::string memory_budget::explain_shortage(std::size_t needed) const {

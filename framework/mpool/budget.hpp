@@ -58,7 +58,11 @@ public:
 
     /// Calls `create`, which returns 0 or an errno. While it reports a shortage and something can
     /// be evicted, evicts about `bytes` and calls it again. Returns its last result.
+    /// A process that has no connections yet may then have a neighbour close an idle one.
     int create_evicting(std::size_t bytes, const std::function<int()>& create);
+    /// Runs `swap`, which gives up an adapter's object and makes another, while the node's other
+    /// processes make none.
+    void while_neighbours_wait(const std::function<void()>& swap);
 
     /// Says that `needed` bytes do not fit: which limit decides, its value, and how to raise it.
     [[nodiscard]] std::string explain_shortage(std::size_t needed) const;

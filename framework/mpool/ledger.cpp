@@ -60,6 +60,8 @@ void clear(ledger_entry& entry) noexcept {
     entry.publish(0, 0, {});
     entry.waiting = 0;
     entry.answered = entry.asked.load();
+    entry.spare_connection = node_clock::time_point{};
+    entry.connection_wanted = 0;
     entry.doorbell = 0;
 }
 
@@ -83,7 +85,7 @@ struct ledger::layout {
     std::array<ledger_entry, most_processes> entries;
 };
 
-constinit const node_file_format ledger::format{"ledger", 4, sizeof(layout)};
+constinit const node_file_format ledger::format{"ledger", 5, sizeof(layout)};
 
 bool ledger::exists(const node_file_params& where) {
     return node_file::exists(where, format);

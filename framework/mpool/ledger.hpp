@@ -51,6 +51,10 @@ struct alignas(64) ledger_entry {
 
     ledger_report report;
     std::atomic<std::uint32_t> overdue; ///< The last request that was not answered in time.
+
+    // See connection_lender.
+    std::atomic<std::uint32_t> connection_wanted;
+    shared_time spare_connection;
 };
 
 /// The right to ask for room, and to use what is freed.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <moor/census.hpp>
+#include <moor/connection_lender.hpp>
 #include <moor/statistics.hpp>
 
 #include "framework/mpool/pin_quota.hpp"
@@ -29,6 +30,7 @@ node_member::node_member(context& owner) : owner_{owner}, chores_{owner.service(
     subscription requests = chores_.watch(node->doorbell(), readiness::readable, [this, node] {
         node->silence_doorbell();
         answer_neighbour(store_);
+        connection_lender::answer_neighbour();
         answer_census(node->own().report);
     });
     members().push_back(this);

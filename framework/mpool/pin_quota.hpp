@@ -33,6 +33,9 @@ public:
     ~pin_quota();
 
     [[nodiscard]] region_store& store() const noexcept { return store_; }
+    [[nodiscard]] std::chrono::milliseconds node_timeout() const noexcept {
+        return params_.node_timeout;
+    }
 
     // Call these with the store locked.
     void share_node_with(unsigned ranks) noexcept;
