@@ -175,6 +175,18 @@ TEST_P(Pool, LearnsAnAdaptersCapOnEntries) {
     EXPECT_EQ(rig.pins.entries, cap);
 }
 
+TEST(ManyBuffers, AMillionGoThroughAnAdapterWithRoomForAThousand) {
+    constexpr std::size_t buffers = 1'000'000;
+    pool_rig rig;
+    rig.pins.refuse = [&](address_range) { return rig.pins.entries >= 1000 ? ENOMEM : 0; };
+    const mapping memory{buffers * page};
+    for (std::size_t index = 0; index != buffers; ++index) {
+        ASSERT_EQ(rig.use(pages_of(memory, index).first(64)), index + 1);
+    }
+    EXPECT_EQ(rig.pins.entries, 1000);
+    EXPECT_LT(rig.pins.attempts, buffers + buffers / 20);
+}
+
 TEST_P(Pool, AnotherThreadMayRelease) {
     const pool_rig rig{{{"memory_budget", in_pages(1)}}, GetParam()};
     lease held;
