@@ -1,3 +1,4 @@
+// The calling side of a connection, and what both sides share.
 #include <algorithm>
 #include <random>
 #include <utility>
@@ -12,22 +13,10 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-constexpr milliseconds shortest_pause = 4ms;
 constexpr milliseconds longest_pause = 500ms;
 /// After a crossing the peer's own request is on its way, and calling again is a last resort.
 constexpr milliseconds pause_after_crossing = 200ms;
 constexpr unsigned tries_per_route = 3;
-
-/// Between half of `delay` and all of it, so that ranks that failed together do not retry together.
-milliseconds with_jitter(milliseconds delay) {
-    std::random_device entropy;
-    return milliseconds{std::uniform_int_distribution{delay.count() / 2, delay.count()}(entropy)};
-}
-
-bool is_shortage(const std::exception& failure) noexcept {
-    const auto* const ours = dynamic_cast<const error*>(&failure);
-    return ours != nullptr && ours->code() == status::out_of_resource;
-}
 
 /// The longest that a rank can keep calling. The peer's routes mirror ours.
 milliseconds longest_fallback(std::span<const route> routes, milliseconds timeout) noexcept {
@@ -41,65 +30,111 @@ milliseconds longest_fallback(std::span<const route> routes, milliseconds timeou
 
 } // namespace
 
+milliseconds connection_host::with_jitter(milliseconds delay) {
+    std::random_device entropy;
+    return milliseconds{std::uniform_int_distribution{delay.count() / 2, delay.count()}(entropy)};
+}
+
 connection::connection(connection_host& host, process_name self, process_name peer,
-                       milliseconds timeout) noexcept
-    : host_{host}, self_{self}, has_precedence_{self < peer}, timeout_{timeout} {}
+                       milliseconds timeout, seating* seats) noexcept
+    : host_{host}, seats_{seats}, has_precedence_{self < peer}, self_{self}, timeout_{timeout} {}
+
+bool connection::is_shortage(const std::exception& failure) noexcept {
+    const auto* const ours = dynamic_cast<const error*>(&failure);
+    return ours != nullptr && ours->code() == status::out_of_resource;
+}
 
 void connection::set_routes(std::vector<route> routes, const token& admission) noexcept {
     routes_ = std::move(routes);
     admission_ = admission;
 }
 
-template <class Step>
-void connection::guarded(Step step) noexcept {
-    try {
-        try {
-            step();
-        } catch (const std::exception& failure) {
-            fail(failure.what());
-        }
-    } catch (const std::bad_alloc&) {
-        fail("out of memory"); // Short enough to need none.
-    }
-}
-
 void connection::open() noexcept {
     wanted_ = true;
-    if (phase_ == phase::idle) guarded([&] { call(); });
+    if (phase_ == phase::idle) begin(errand::connect);
+}
+
+void connection::begin(errand purpose) noexcept {
+    errand_ = purpose;
+    effort_ = {};
+    guarded([&] { call(); });
 }
 
 void connection::call() {
-    while (route_ < routes_.size() && spent_on_routes_ >= routes_[route_].latest_start) ++route_;
-    if (route_ == routes_.size()) {
-        if (!std::exchange(turned_peer_away_, false)) {
-            return fail("no connection manager could connect:" + explain(failures_));
-        }
-        phase_ = phase::pausing;
-        return host_.set_alarm(4 * longest_pause);
-    }
-    const route& way = routes_[route_];
-    called_at_ = host_.now();
+    std::size_t& index = effort_.route;
+    while (index < routes_.size() && effort_.on_routes >= routes_[index].latest_start) ++index;
+    if (index == routes_.size()) return run_out_of_routes();
+    if (!take_seat()) return;
+
+    const route& way = routes_[index];
+    effort_.called_at = host_.now();
     try {
         const connection_host::offer ours = host_.prepare(*way.local);
         link_ = way.manager->connect(way.remote, way.listener,
-                                     {admission_, self_, ++serial_, ours.terms}, ours.queue_pair,
-                                     *this);
+                                     {admission_, self_, ++serial_, ours.terms, closures_, errand_},
+                                     ours.queue_pair, *this);
     } catch (const std::exception& failure) {
-        return is_shortage(failure) ? wait_for_resources(failure.what()) : move_on(failure.what());
+        if (!is_shortage(failure)) return move_on(failure.what());
+        if (!waits_for_another_seat()) wait_for_resources(failure.what());
+        return;
     }
     manager_ = way.manager;
-    phase_ = phase::calling;
-    host_.set_alarm(way.deadline - this_route_.spent);
+    enter(phase::calling);
+    // The node of a dead rank answers at once.
+    host_.set_alarm(errand_ == errand::check ? timeout_ / 30
+                                             : way.deadline - effort_.this_route.spent);
+}
+
+void connection::run_out_of_routes() {
+    if (errand_ != errand::leave && closures_ != 0 && effort_.found_nobody) {
+        return fail("the peer has died since its connection closed:" + explain(effort_.failures));
+    }
+    if (errand_ != errand::connect) return end_errand();
+    if (waits_out_outage()) return;
+    if (!std::exchange(turned_peer_away_, false)) {
+        return fail("no connection manager could connect:" + explain(effort_.failures));
+    }
+    abandon();
+    phase_ = phase::pausing;
+    host_.set_alarm(4 * longest_pause);
+}
+
+bool connection::take_seat() {
+    if (seats_ == nullptr || seats_->request(*this)) return true;
+    await_seat();
+    return false;
+}
+
+/// For a seat that turned out to have no queue pair.
+bool connection::waits_for_another_seat() {
+    host_.discard();
+    if (seats_ == nullptr || !seats_->requeue(*this)) return false;
+    await_seat();
+    return true;
+}
+
+void connection::seated() noexcept {
+    guarded([&] { called_ ? accept() : call(); });
+}
+
+void connection::withdraw() noexcept {
+    if (errand_ == errand::check) return end_errand();
+    guarded([&] {
+        const milliseconds spent = effort_.this_route.spent + attempt_time();
+        if (spent >= routes_[effort_.route].deadline) return give_up_route();
+        effort_.this_route.spent = spent;
+        pause();
+    });
 }
 
 void connection::searching() noexcept {
-    if (phase_ != phase::calling || !routes_[route_].is_first_look) return;
+    if (phase_ != phase::calling || !routes_[effort_.route].is_first_look) return;
     guarded([&] { host_.set_alarm(timeout_); });
 }
 
 void connection::sent() noexcept {
-    if (phase_ != phase::calling || !routes_[route_].is_first_look) return;
-    guarded([&] { host_.set_alarm(routes_[route_].deadline - this_route_.spent); });
+    if (phase_ != phase::calling || !routes_[effort_.route].is_first_look) return;
+    guarded([&] { host_.set_alarm(routes_[effort_.route].deadline - effort_.this_route.spent); });
 }
 
 void connection::found_no_path(const std::string& reason) noexcept {
@@ -108,9 +143,10 @@ void connection::found_no_path(const std::string& reason) noexcept {
 
 void connection::answered(connection_terms theirs) noexcept {
     if (phase_ != phase::calling) return;
+    if (errand_ != errand::connect) return end_errand();
     theirs_ = theirs;
     phase_ = phase::probing;
-    guarded([&] { routes_[route_].needs_probe ? host_.probe() : confirm(); });
+    guarded([&] { routes_[effort_.route].needs_probe ? host_.probe() : confirm(); });
 }
 
 void connection::probed() noexcept {
@@ -126,14 +162,14 @@ void connection::confirm() {
     establish();
 }
 
-void connection::confirmed() noexcept {
-    if (phase_ == phase::accepting) guarded([&] { establish(); });
-}
-
 void connection::establish() {
-    const bool we_called = std::exchange(phase_, phase::established) != phase::accepting;
+    const bool we_called = phase_ != phase::accepting;
+    enter(phase::established);
     host_.set_alarm(std::nullopt);
-    std::vector<rejection> passed_over = std::exchange(failures_, {});
+    turned_peer_away_ = false;
+    note_use();
+    if (seats_ != nullptr) seats_->note_connection();
+    std::vector<rejection> passed_over = std::exchange(effort_, {}).failures;
     std::erase_if(passed_over,
                   [&](const rejection& each) { return each.component == manager_->name(); });
     host_.connected(theirs_, {*manager_, link_->remote(), we_called, passed_over});
@@ -142,31 +178,40 @@ void connection::establish() {
 void connection::refused(refusal why) noexcept {
     if (phase_ != phase::calling) return;
     guarded([&] {
-        switch (why) {
-        case refusal::closing:
-            return fail({});
-        case refusal::crossed:
-            return wait_for_peer();
-        case refusal::shortage:
-            return wait_for_resources("the peer lacks the resources for another queue pair");
-        case refusal::stranger:
+        if (why == refusal::closing) return fail({});
+        if (why == refusal::given_up) return fail("the peer has given up on this rank");
+        if (why == refusal::stranger) {
+            effort_.found_nobody = true;
             return move_on("the listener there rejects the peer's token");
-        case refusal::unable:
-            break;
         }
-        move_on("the peer cannot accept; cpc_base_verbose=10 makes it say why");
+        if (errand_ != errand::connect) return end_errand();
+        if (why == refusal::crossed) return wait_for_peer();
+        if (why == refusal::shortage) {
+            return wait_for_resources("the peer lacks the resources for another queue pair");
+        }
+        if (why != refusal::busy) {
+            return move_on("the peer cannot accept; cpc_base_verbose=10 makes it say why");
+        }
+        pause();
     });
 }
 
+void connection::found_nobody(const std::string& reason) noexcept {
+    if (phase_ == phase::calling && errand_ == errand::leave) return end();
+    effort_.found_nobody |= phase_ == phase::calling;
+    broken(reason);
+}
+
 void connection::broken(const std::string& reason) noexcept {
-    // What the peer sent before it left may confirm the connection, or say goodbye.
-    if (phase_ == phase::accepting || phase_ == phase::established) host_.catch_up();
+    // What the peer sent before it left may confirm the connection, close it, or say goodbye.
+    if (phase_ == phase::accepting || is_connected()) host_.catch_up();
+    if (phase_ == phase::closing && closing_.ours.is_last && closing_.theirs.is_last) {
+        return rest(true);
+    }
     guarded([&] {
-        if (phase_ == phase::established) return fail(reason);
+        if (is_connected()) return fail(reason);
         if (phase_ == phase::accepting) return resume();
-        if (phase_ == phase::calling || phase_ == phase::probing) {
-            retry_or_move_on(reason);
-        }
+        if (is_calling()) retry_or_move_on(reason);
     });
 }
 
@@ -174,92 +219,51 @@ void connection::alarm() noexcept {
     if (phase_ == phase::accepting) host_.catch_up();
     guarded([&] {
         if (phase_ == phase::pausing) return call();
+        if (phase_ == phase::waiting) return send_caller_away();
         if (phase_ == phase::accepting) return resume();
-        if (phase_ == phase::calling && !routes_[route_].is_first_look) link_->expire();
-        if (phase_ == phase::calling || phase_ == phase::probing) {
-            move_on(fmt::format("{} within {} ms (see cpc_base_timeout)",
-                                phase_ == phase::calling ? "no answer" : "no packet got through",
-                                routes_[route_].deadline.count()));
-        }
+        if (is_calling()) give_up_route();
     });
 }
 
-void connection::requested(incoming_request incoming) noexcept {
-    if (const std::optional<refusal> why = objection_to(incoming.request)) {
-        turned_peer_away_ = true;
-        return incoming.link->refuse(*why);
-    }
-    guarded([&] { accept(incoming); });
-}
-
-std::optional<refusal> connection::objection_to(const connection_request& request) const {
-    if (phase_ == phase::ended) return refusal::unable;
-    const bool in_flight = phase_ == phase::calling || phase_ == phase::probing;
-    if (phase_ == phase::established || request.serial <= peer_serial_ ||
-        (in_flight && has_precedence_)) {
-        return refusal::crossed;
-    }
-    return std::nullopt;
-}
-
-void connection::accept(incoming_request& incoming) {
-    abandon();
-    peer_serial_ = incoming.request.serial;
-    try {
-        const connection_host::offer ours = host_.prepare(*incoming.local);
-        incoming.link->accept(ours.queue_pair, ours.terms, *this);
-    } catch (const std::exception& failure) {
-        incoming.link->refuse(is_shortage(failure) ? refusal::shortage : refusal::unable);
-        incoming.link.reset();
-        host_.could_not_accept(*incoming.manager, failure.what());
-        return resume();
-    }
-    link_ = std::move(incoming.link);
-    manager_ = incoming.manager;
-    theirs_ = incoming.request.terms;
-    phase_ = phase::accepting;
-    host_.set_alarm(2 * timeout_); // The caller must be the one to give up first.
-}
-
-/// Goes back to what we were doing before the peer's attempt.
-void connection::resume() {
-    if (wanted_) {
-        pause(shortest_pause);
-        return;
-    }
-    abandon();
-    phase_ = phase::idle;
-    host_.set_alarm(std::nullopt);
+void connection::give_up_route() {
+    if (errand_ != errand::connect) return run_out_of_routes();
+    const route& way = routes_[effort_.route];
+    if (phase_ == phase::calling && !way.is_first_look) link_->expire();
+    move_on(fmt::format("{} within {} ms (see cpc_base_timeout)",
+                        phase_ == phase::calling ? "no answer" : "no packet got through",
+                        way.deadline.count()));
 }
 
 /// A crossing shows that the route works, so it is kept for as long as the peer may be calling.
 void connection::wait_for_peer() {
-    if (spent_on_peer_ >= longest_fallback(routes_, timeout_)) {
+    if (effort_.on_peer >= longest_fallback(routes_, timeout_)) {
         return move_on("the peer is busy with another attempt");
     }
-    spent_on_peer_ += attempt_time() + pause(pause_after_crossing);
+    effort_.on_peer += attempt_time() + pause(pause_after_crossing);
 }
 
 void connection::wait_for_resources(const std::string& reason) {
-    if (spent_on_shortage_ >= timeout_) return move_on(reason);
-    spent_on_shortage_ += attempt_time() + pause(shortest_pause);
+    if (effort_.on_shortage >= timeout_) return move_on(reason);
+    effort_.on_shortage += attempt_time() + pause();
 }
 
 /// Another try gets what is left of the route's time, if that is at least half.
 void connection::retry_or_move_on(const std::string& reason) {
-    const milliseconds spent = this_route_.spent + attempt_time();
-    if (++this_route_.breaks == tries_per_route || 2 * spent > routes_[route_].deadline) {
+    const milliseconds spent = effort_.this_route.spent + attempt_time();
+    if (++effort_.this_route.breaks == tries_per_route ||
+        2 * spent > routes_[effort_.route].deadline) {
         return move_on(reason);
     }
-    this_route_.spent = spent;
-    pause(shortest_pause);
+    effort_.this_route.spent = spent;
+    pause();
 }
 
 void connection::move_on(const std::string& reason) {
-    const route& way = routes_[route_++];
-    spent_on_routes_ += std::exchange(this_route_, {}).spent + attempt_time();
-    failures_.push_back({way.manager->name(), fmt::format("{} to {}: {}", way.local->address.name(),
-                                                          way.remote.name(), reason)});
+    const route& way = routes_[effort_.route++];
+    effort_.on_routes += std::exchange(effort_.this_route, {}).spent + attempt_time();
+    effort_.failures.push_back(
+        {way.manager->name(),
+         fmt::format("{} to {}: {}", way.local->address.name(), way.remote.name(), reason)});
     abandon();
     phase_ = phase::pausing;
     host_.set_alarm(0ms);
@@ -268,20 +272,32 @@ void connection::move_on(const std::string& reason) {
 /// Each pause is about as long as all before it on this route.
 milliseconds connection::pause(milliseconds at_least) {
     abandon();
-    const milliseconds delay = with_jitter(std::clamp(this_route_.paused, at_least, longest_pause));
-    this_route_.paused += delay;
+    const milliseconds delay =
+        host_.with_jitter(std::max(std::min(effort_.this_route.paused, longest_pause), at_least));
+    effort_.this_route.paused += delay;
     phase_ = phase::pausing;
     host_.set_alarm(delay);
     return delay;
 }
 
 milliseconds connection::attempt_time() const noexcept {
-    return std::chrono::floor<milliseconds>(host_.now() - called_at_);
+    return std::chrono::floor<milliseconds>(host_.now() - effort_.called_at);
+}
+
+void connection::enter(phase next) noexcept {
+    phase_ = next;
+    phase_began_ = host_.now();
+}
+
+void connection::drop_attempt() noexcept {
+    called_.reset();
+    link_.reset();
+    host_.discard();
 }
 
 void connection::abandon() noexcept {
-    link_.reset();
-    host_.discard();
+    drop_attempt();
+    if (seats_ != nullptr) seats_->vacate(*this);
 }
 
 void connection::end() noexcept {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -86,6 +87,22 @@ void connector::admit(incoming_request incoming) {
 std::vector<route> connector::routes_to(const peer_address& peer) const {
     if (peer.name == self_) throw error{status::unreachable, "a rank does not connect to itself"};
     return plan_routes(cards_, read_cards(peer.address), self_ < peer.name, timeout_);
+}
+
+const port_card& connector::card_of(const local_port& port) const noexcept {
+    return *std::ranges::find(cards_, &port, &port_card::own);
+}
+
+bytes connector::address_of(const local_port& port, std::size_t most) const {
+    for (port_card card = card_of(port);; card.listeners.pop_back()) {
+        bytes written = write_cards({&card, 1});
+        if (written.size() <= most || card.listeners.empty()) return written;
+    }
+}
+
+std::vector<route> connector::routes_between(const local_port& port,
+                                             const peer_address& peer) const {
+    return plan_routes({&card_of(port), 1}, read_cards(peer.address), self_ < peer.name, timeout_);
 }
 
 void connector::hurry() noexcept {

@@ -29,6 +29,12 @@ public:
     /// Throws the reason if there is none.
     [[nodiscard]] std::vector<route> routes_to(const peer_address& peer) const;
 
+    /// The part of address() that leads to one port, with as many managers as fit in `most` bytes.
+    [[nodiscard]] bytes address_of(const local_port& port, std::size_t most) const;
+    /// The routes from one port only.
+    [[nodiscard]] std::vector<route> routes_between(const local_port& port,
+                                                    const peer_address& peer) const;
+
     /// As cpc::hurry().
     void hurry() noexcept;
 
@@ -39,6 +45,7 @@ private:
     struct station;
 
     std::vector<rejection> listen_on(const local_port& port, strand& serial);
+    [[nodiscard]] const port_card& card_of(const local_port& port) const noexcept;
     void admit(incoming_request incoming);
 
     context& owner_;

@@ -17,7 +17,7 @@
 #include <moor/port.hpp>
 #include <moor/transport.hpp>
 
-#define MOOR_API_cpc "1"
+#define MOOR_API_cpc "2"
 
 struct ibv_qp;
 
@@ -34,11 +34,20 @@ struct connection_terms {
     std::uint16_t domain = 0;        ///< Which of its keys work on this connection.
 };
 
+/// Why a rank calls. All but the first follow a closed connection, and are always refused.
+enum class errand : std::uint32_t {
+    connect,
+    check, ///< To see that the peer lives.
+    leave, ///< To say that the caller is finishing.
+};
+
 struct connection_request {
     token admission; ///< The listener's.
     process_name from;
     std::uint32_t serial = 0; ///< Rises with each attempt, so that a stale one can be told.
     connection_terms terms;
+    std::uint32_t closures = 0; ///< How often the connection between the two has closed.
+    errand purpose = errand::connect;
 };
 
 enum class refusal : std::uint8_t {
@@ -47,6 +56,9 @@ enum class refusal : std::uint8_t {
     shortage,     ///< No queue pair can be made just now.
     unable,       ///< This way will not work.
     closing,      ///< The listener's rank is finishing.
+    busy,         ///< Others are waiting for a queue pair there. Calling again costs no deadline.
+    noted,        ///< The answer to an errand.
+    given_up,     ///< The connection has failed at that end.
 };
 
 /// How a link reports. Called only from handlers and from cpc::hurry(). Each of these
@@ -68,6 +80,8 @@ public:
     virtual void confirmed() noexcept = 0;
     /// The attempt has failed, or the peer has left the connection or died.
     virtual void broken(const std::string& reason) noexcept = 0;
+    /// The attempt has failed because the peer's node says that its listener is gone.
+    virtual void found_nobody(const std::string& reason) noexcept { broken(reason); }
 };
 
 /// An attempt, and then the connection that it made. Destroying it tells the peer. It does not
@@ -79,13 +93,16 @@ public:
     /// The peer's port, as far as it is known. For messages.
     [[nodiscard]] virtual port_address remote() const noexcept = 0;
 
-    /// Answers a request, with a queue pair in the reset state.
+    /// Answers a request, with a queue pair in the reset state. The answer may come a second after
+    /// the request, when the caller may have left.
     virtual void accept(ibv_qp& queue_pair, const connection_terms& ours, link_events& events) = 0;
     virtual void refuse(refusal why) noexcept = 0;
     /// Follows answered().
     virtual void confirm() = 0;
     /// The attempt has had all its time and no answer, and is about to be given up.
     virtual void expire() {}
+    /// A message has come before the caller's confirmation, which may have been lost.
+    virtual void overtaken() noexcept {}
 };
 
 /// The framework's parameters, cpc_base_*.

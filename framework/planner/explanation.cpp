@@ -23,6 +23,10 @@ void queue_params::bind(binder& bind) {
          "Size and number of the receive buffers in Open MPI's syntax, such as S,65536,256; by "
          "default they follow the memory budget and the traffic",
          {.level = 5});
+    bind("max_connections", max_connections,
+         "Most connections that are open at once, at least 2; the least recently used closes for "
+         "another. 0 follows the memory budget",
+         {.level = 4, .min = 0, .max = 1 << 20});
 }
 
 void queue_demand::obey(const queue_params& chosen) {
@@ -34,6 +38,12 @@ void queue_demand::obey(const queue_params& chosen) {
                         "+ {1} sends = {2} entries. Raise it, or leave it unset",
                         completions, smallest_completion_queue / 2, smallest_completion_queue)};
     }
+    if (chosen.max_connections == 1) {
+        throw error{status::bad_parameter,
+                    "transport_verbs_max_connections is 1, but a rank needs one connection to call "
+                    "with and one to be called on. Raise it, or leave it unset"};
+    }
+    connections = static_cast<std::uint32_t>(chosen.max_connections);
     receive_queues = parse_receive_queues(chosen.receive_queues);
 }
 

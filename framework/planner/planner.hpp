@@ -14,8 +14,8 @@
 namespace moor {
 
 /// Receive buffers that a connection may fill besides its credits: with returned credits, a wake,
-/// the answer to a wake, and a goodbye. At most one of each is ever unread.
-inline constexpr std::uint32_t control_messages = 4;
+/// the answer to a wake, and two to close it. At most one of each is ever unread.
+inline constexpr std::uint32_t control_messages = 5;
 /// The fewest credits that a connection gets.
 inline constexpr std::uint32_t fewest_credits = 2;
 inline constexpr std::uint32_t smallest_completion_queue = 32;
@@ -24,6 +24,7 @@ inline constexpr std::uint32_t smallest_completion_queue = 32;
 struct MOOR_EXPORT queue_params {
     int cq_size = 0;
     std::string receive_queues;
+    int max_connections = 0;
 
     void bind(binder& bind);
 };

@@ -11,44 +11,19 @@
 namespace moor {
 namespace {
 
-/// Starts all private data. With AF_IB nothing precedes it, and the kernel delivers a request to
-/// such a listener only if its first two bytes cannot be taken for the header of an IP one.
-using signature = std::array<char, 6>;
-constexpr signature moor_signature{0, 0, 'm', 'o', 'o', 'r'};
-
-struct request_data {
-    signature mark = moor_signature;
-    path_limits limits;
-    connection_request request;
-};
-static_assert(sizeof(request_data) <= sizeof cm_event::data);
-
-struct answer_data {
-    signature mark = moor_signature;
-    std::uint16_t unused = 0;
-    connection_terms terms;
-};
-
-struct refusal_data {
-    signature mark = moor_signature;
-    refusal why{};
-};
-
-template <class Data>
-std::optional<Data> read(const cm_event& event) {
-    const auto data = byte_reader{event.data}.take<Data>();
-    return data.mark == moor_signature ? std::optional{data} : std::nullopt;
-}
-
 /// For each of the kernel's look-ups. The attempt's own deadline covers them all.
 constexpr int lookup_timeout_ms = 8000;
 constexpr int no_such_service = 8; ///< A reason for rejection in the InfiniBand CM.
 
+/// iWARP reports an errno instead.
+bool finds_nobody(const cm_event& event) noexcept {
+    return event.type == RDMA_CM_EVENT_REJECTED &&
+           (event.status == no_such_service || event.status == -ECONNREFUSED);
+}
+
 std::string explain_event(const cm_event& event) {
     if (event.type == RDMA_CM_EVENT_DISCONNECTED) return "the peer has disconnected or died";
-    if (event.type == RDMA_CM_EVENT_REJECTED && event.status == no_such_service) {
-        return "nothing listens there";
-    }
+    if (finds_nobody(event)) return "nothing listens there";
     return fmt::format("{}: {}", ::rdma_event_str(event.type),
                        event.status < 0 ? std::generic_category().message(-event.status)
                                         : fmt::format("status {}", event.status));
@@ -98,7 +73,7 @@ void cm_manager::link::call(const port_address& remote, socket_address listener,
 }
 
 std::optional<connection_request> cm_manager::link::read_request(const cm_event& event) {
-    const std::optional<request_data> data = read<request_data>(event);
+    const std::optional<cm_request> data = read_cm_record<cm_request>(event.data);
     if (!data) return std::nullopt;
     limits_ = data->limits.within(manager_.port().address);
 
@@ -111,6 +86,8 @@ std::optional<connection_request> cm_manager::link::read_request(const cm_event&
 }
 
 void cm_manager::link::handle(const cm_event& event) noexcept {
+    // A request that waits for its answer has no listener, and accepting it will fail.
+    if (events_ == nullptr) return;
     guarded([&] { dispatch(event); });
 }
 
@@ -126,6 +103,7 @@ void cm_manager::link::dispatch(const cm_event& event) {
         return take_answer(event);
     case RDMA_CM_EVENT_ESTABLISHED:
         if (request_) return take_answer(event);
+        is_confirmed_ = true;
         // iWARP has no third leg, so there this says nothing of the caller.
         if (!is_iwarp()) events_->confirmed();
         return;
@@ -168,7 +146,7 @@ void cm_manager::link::send_request() {
     if (kernel_routes_) manager_.kernel_found(id_->route);
     search_ = {}; // Lets the node's next query through.
     advance_to(IBV_QPS_INIT);
-    const request_data data{.limits = limits_, .request = request_.value()};
+    const cm_request data{.limits = limits_, .request = request_.value()};
     rdma_conn_param asked = parameters(bytes_of(data));
     check_errno(::rdma_connect(id_.get(), &asked), "sending the request");
     awaits_answer_ = true;
@@ -176,10 +154,10 @@ void cm_manager::link::send_request() {
 }
 
 void cm_manager::link::take_answer(const cm_event& event) {
-    const std::optional<answer_data> answer = read<answer_data>(event);
+    const std::optional<cm_answer> answer = read_cm_record<cm_answer>(event.data);
     if (!answer) {
         distrust_path();
-        throw error{status::unreachable, "another program listens there"};
+        return events_->found_nobody("another program listens there");
     }
     awaits_answer_ = false;
     if (!is_iwarp()) { // There the kernel moves the queue pair.
@@ -190,10 +168,16 @@ void cm_manager::link::take_answer(const cm_event& event) {
 }
 
 void cm_manager::link::take_rejection(const cm_event& event) {
-    const std::optional<refusal_data> given = read<refusal_data>(event);
+    const std::optional<cm_refusal> given = read_cm_record<cm_refusal>(event.data);
     if (given && request_) return events_->refused(given->why);
     distrust_path();
+    if (finds_nobody(event)) return events_->found_nobody(explain_event(event));
     events_->broken(explain_event(event));
+}
+
+/// Otherwise the kernel repeats its reply, and in the end gives up a connection that is in use.
+void cm_manager::link::overtaken() noexcept {
+    if (!is_confirmed_ && !is_iwarp()) ::rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
 }
 
 void cm_manager::link::expire() {
@@ -219,14 +203,14 @@ void cm_manager::link::accept(ibv_qp& queue_pair, const connection_terms& ours,
         advance_to(IBV_QPS_RTR);
         advance_to(IBV_QPS_RTS);
     }
-    const answer_data data{.terms = ours};
+    const cm_answer data{.terms = ours};
     rdma_conn_param granted = parameters(bytes_of(data));
     check_errno(::rdma_accept(id_.get(), &granted), "accepting the request");
     connected_ = true;
 }
 
 void cm_manager::link::refuse(refusal why) noexcept {
-    const refusal_data data{.why = why};
+    const cm_refusal data{.why = why};
     ::rdma_reject(id_.get(), &data, sizeof data);
 }
 

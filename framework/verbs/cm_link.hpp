@@ -4,6 +4,8 @@
 
 #include <moor/cm_manager.hpp>
 
+#include "framework/verbs/cm_records.hpp"
+
 namespace moor {
 
 /// A copy of an event, which can therefore be acknowledged before it is handled.
@@ -13,7 +15,7 @@ struct cm_event {
     rdma_cm_event_type type;
     int status;
     rdma_cm_id* id;
-    std::array<std::byte, 56> data{}; ///< As much as a request can carry.
+    std::array<std::byte, most_private_data> data{};
 };
 
 class cm_manager::link final : public cpc_link {
@@ -32,6 +34,7 @@ public:
     void refuse(refusal why) noexcept override;
     void confirm() override;
     void expire() override;
+    void overtaken() noexcept override;
 
 private:
     template <class Step>
@@ -55,6 +58,7 @@ private:
     port_address remote_;
     path_limits limits_;
     bool connected_ = false;
+    bool is_confirmed_ = false;
 
     // Of the calling side.
     std::optional<connection_request> request_;

@@ -80,14 +80,6 @@ TEST_P(Manager, AnIdleRankLearnsThatItsPeerIsGone) {
     EXPECT_THAT(job[0].losses()[1], ContainsRegex("rank 0 on .*0:1.* to rank 1 on "));
 }
 
-/// Allows the cgroup no more adapter objects than it has now.
-void freeze_objects(const std::filesystem::path& group) {
-    std::ifstream current{group / "rdma.current"};
-    for (std::string device, handles, objects; current >> device >> handles >> objects;) {
-        std::ofstream{group / "rdma.max"} << device << ' ' << objects << '\n';
-    }
-}
-
 std::size_t pinned_kib(pid_t id) {
     std::ifstream status{"/proc/" + std::to_string(id) + "/status"};
     for (std::string word; status >> word && word != "VmPin:";) {
@@ -98,15 +90,12 @@ std::size_t pinned_kib(pid_t id) {
 }
 
 TEST_P(Manager, EvictsFromANeighbourWhenTheAdapterHasNoObjectLeft) {
-    const guest_change group{
-        "cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir moor; "
-        "echo $PPID >moor/cgroup.procs",
-        "cd /sys/fs/cgroup; echo $PPID >cgroup.procs; echo $$ >cgroup.procs; rmdir moor"};
+    const guest_cgroup group;
     const temporary_folder folder;
     const process neighbour{{{built("test/verbs/neighbour"), folder.path() / "ready"}}};
     bare_job job{4, forced()};
     ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder.path() / "ready"); }));
-    freeze_objects("/sys/fs/cgroup/moor");
+    guest_cgroup::allow(guest_cgroup::objects());
 
     // Each rank needs a third queue pair, beside the two from start-up.
     const std::size_t before = pinned_kib(neighbour.id());

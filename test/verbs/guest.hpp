@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <string>
 
 #include <gmock/gmock.h>
@@ -38,6 +40,46 @@ private:
 
     std::string undo_;
 };
+
+/// Moves this process into an rdma cgroup, which its children inherit.
+class guest_cgroup {
+public:
+    static constexpr std::string_view folder = "/sys/fs/cgroup/moor";
+
+    /// The adapter's objects that its processes have.
+    [[nodiscard]] static std::size_t objects() {
+        std::ifstream current{std::string{folder} + "/rdma.current"};
+        std::size_t all = 0;
+        for (std::string device, handles, objects; current >> device >> handles >> objects;) {
+            all += std::stoul(objects.substr(objects.find('=') + 1));
+        }
+        return all;
+    }
+
+    /// A line for rdma.max, on the guest's first device.
+    [[nodiscard]] static std::string allowance(std::size_t objects) {
+        const bool is_roce = std::filesystem::exists("/sys/class/infiniband/rxe0");
+        return (is_roce ? "rxe0" : "siw0") + (" hca_object=" + std::to_string(objects));
+    }
+
+    static void allow(std::size_t objects) {
+        std::ofstream{std::string{folder} + "/rdma.max"} << allowance(objects) << '\n';
+    }
+
+private:
+    guest_change joined_{
+        "cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir moor; "
+        "echo $PPID >moor/cgroup.procs",
+        "cd /sys/fs/cgroup; echo $PPID >cgroup.procs; echo $$ >cgroup.procs; rmdir moor"};
+};
+
+/// Frames go to a hardware address that nobody has, and so vanish without an error.
+inline guest_change cut_link() {
+    return {
+        "ip neigh replace 192.0.2.2 dev rdma0 lladdr 02:00:00:00:00:99; "
+        "ip neigh replace 192.0.2.1 dev rdma1 lladdr 02:00:00:00:00:99",
+        "ip neigh delete 192.0.2.2 dev rdma0; ip neigh delete 192.0.2.1 dev rdma1"};
+}
 
 inline auto only(const std::string& manager, std::size_t count) {
     return testing::ElementsAre(testing::Pair(manager, count));

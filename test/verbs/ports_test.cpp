@@ -6,14 +6,6 @@ namespace {
 
 using namespace testing;
 
-/// Frames go to a hardware address that nobody has, and so vanish without an error.
-guest_change cut_link() {
-    return {
-        "ip neigh replace 192.0.2.2 dev rdma0 lladdr 02:00:00:00:00:99; "
-        "ip neigh replace 192.0.2.1 dev rdma1 lladdr 02:00:00:00:00:99",
-        "ip neigh delete 192.0.2.2 dev rdma0; ip neigh delete 192.0.2.1 dev rdma1"};
-}
-
 const std::map<std::uint32_t, settings> across_the_link{
     {0, {{"transport_verbs_if_include", "rxe0:1"}}}, {1, {{"transport_verbs_if_exclude", "rxe0"}}}};
 

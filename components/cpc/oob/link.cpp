@@ -1,5 +1,6 @@
 #include "components/cpc/oob/link.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <chrono>
 #include <utility>
@@ -17,12 +18,6 @@ using namespace std::chrono_literals;
 constexpr auto head_start = 250ms;
 constexpr std::uint8_t hop_limit = 64;
 
-struct reply_record {
-    connection_terms terms{};
-    queue_pair_address queue_pair{};
-    std::uint32_t refused = 0; ///< A refusal, or 0.
-};
-
 using confirmation = std::uint8_t;
 
 /// Packets of an earlier queue pair with the same number must not seem to be in sequence.
@@ -31,11 +26,18 @@ queue_pair_address address_of(const ibv_qp& queue_pair) {
     return {queue_pair.qp_num, static_cast<std::uint32_t>(now) & 0xff'ffffU};
 }
 
-ibv_ah_attr way_to(const port_address& remote, const local_port& port) {
+/// A virtual InfiniBand port shares its LID, and gets only packets that name its GID.
+std::uint16_t needs_global_route(const local_port& port) {
+    if (port.address.kind != port_kind::infiniband) return 1;
+    return (query_port(*port.device, port.address.number).flags & IBV_QPF_GRH_REQUIRED) != 0 ? 1
+                                                                                             : 0;
+}
+
+ibv_ah_attr way_to(const port_address& remote, const local_port& port, bool is_global) {
     ibv_ah_attr way{};
     way.dlid = remote.lid;
     way.port_num = port.address.number;
-    if (remote.kind == port_kind::roce) {
+    if (is_global) {
         way.is_global = 1;
         way.grh.dgid = std::bit_cast<ibv_gid>(remote.gid);
         way.grh.sgid_index = port.gid_index;
@@ -45,10 +47,10 @@ ibv_ah_attr way_to(const port_address& remote, const local_port& port) {
 }
 
 void join(ibv_qp& queue_pair, const local_port& port, queue_pair_address ours,
-          const port_address& remote, queue_pair_address theirs) {
+          const port_address& remote, queue_pair_address theirs, bool is_global) {
     ibv_qp_attr wanted{};
     wanted.port_num = port.address.number;
-    wanted.ah_attr = way_to(remote, port);
+    wanted.ah_attr = way_to(remote, port, is_global);
     wanted.path_mtu = IBV_MTU_4096;
     wanted.dest_qp_num = theirs.number;
     wanted.rq_psn = theirs.first_packet;
@@ -74,13 +76,16 @@ strand::handler link::guarded(Step step) {
         try {
             step();
         } catch (const std::exception& failure) {
-            events_->broken(failure.what());
+            is_absent_ && !stream_ ? events_->found_nobody(failure.what())
+                                   : events_->broken(failure.what());
         }
     };
 }
 
 link::link(const cpc_resources& site, std::unique_ptr<stream> caller, const call_record& call)
-    : site_{site}, stream_{std::move(caller)}, remote_{call.port}, call_{call} {}
+    : site_{site}, stream_{std::move(caller)}, remote_{call.port}, call_{call} {
+    stream_->stop_watching(); // The answer may take a while.
+}
 
 link::link(const cpc_resources& site, listener_address listener, const port_address& remote,
            const connection_request& request, ibv_qp& queue_pair, link_events& events)
@@ -88,7 +93,7 @@ link::link(const cpc_resources& site, listener_address listener, const port_addr
       queue_pair_{&queue_pair},
       events_{&events},
       remote_{remote},
-      call_{request, address_of(queue_pair), site.port.address},
+      call_{request, address_of(queue_pair), site.port.address, needs_global_route(site.port)},
       listener_{std::move(listener)} {
     try_next_host();
 }
@@ -104,7 +109,7 @@ void link::try_next_host() {
             impatience_ = site_.serial.after(head_start, guarded([this] { try_next_host(); }));
             return;
         } catch (const error& failure) {
-            note_failure(host, failure.what());
+            note_failure(host, failure);
         }
     }
     if (candidates_.empty()) {
@@ -113,8 +118,9 @@ void link::try_next_host() {
     }
 }
 
-void link::note_failure(const ip_address& host, std::string_view reason) {
-    failures_ += fmt::format("; {}: {}", format_ip(host), reason);
+void link::note_failure(const ip_address& host, const error& failure) {
+    is_absent_ |= host == listener_.hosts.front() && failure.code() == status::not_available;
+    failures_ += fmt::format("; {}: {}", format_ip(host), failure.what());
 }
 
 void link::read_identity(std::list<candidate>::iterator tried) {
@@ -122,10 +128,10 @@ void link::read_identity(std::list<candidate>::iterator tried) {
         const std::optional<token> identity = tried->connection->receive<token>();
         if (!identity) return;
         if (!identity->matches(listener_.identity)) {
-            throw error{status::unreachable, "another program listens there"};
+            throw error{status::not_available, "another program listens there"};
         }
     } catch (const error& failure) {
-        note_failure(tried->host, failure.what());
+        note_failure(tried->host, failure);
         candidates_.erase(tried);
         return try_next_host();
     }
@@ -140,7 +146,8 @@ void link::read_reply() {
     const std::optional<reply_record> reply = stream_->receive<reply_record>();
     if (!reply) return;
     if (reply->refused != 0) return events_->refused(static_cast<refusal>(reply->refused));
-    join(*queue_pair_, site_.port, call_.queue_pair, remote_, reply->queue_pair);
+    join(*queue_pair_, site_.port, call_.queue_pair, remote_, reply->queue_pair,
+         reply->needs_global_route != 0);
     events_->answered(reply->terms);
 }
 
@@ -150,8 +157,10 @@ void link::confirm() {
 
 void link::accept(ibv_qp& queue_pair, const connection_terms& ours, link_events& events) {
     events_ = &events;
-    const reply_record reply{ours, address_of(queue_pair)};
-    join(queue_pair, site_.port, reply.queue_pair, remote_, call_.queue_pair);
+    const reply_record reply{ours, address_of(queue_pair),
+                             std::max(call_.needs_global_route, needs_global_route(site_.port))};
+    join(queue_pair, site_.port, reply.queue_pair, remote_, call_.queue_pair,
+         reply.needs_global_route != 0);
     stream_->watch(guarded([this] { read_confirmation(); }));
     stream_->send(reply);
 }
@@ -162,7 +171,7 @@ void link::read_confirmation() {
 
 void link::refuse(refusal why) noexcept {
     try {
-        stream_->send(reply_record{.refused = static_cast<std::uint32_t>(why)});
+        stream_->send(reply_record{.refused = static_cast<std::uint16_t>(why)});
     } catch (const std::exception&) {
         // The caller has given up already.
     }

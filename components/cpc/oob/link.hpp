@@ -10,31 +10,10 @@
 #include <string>
 #include <vector>
 
-#include <moor/cpc.hpp>
-
+#include "components/cpc/oob/records.hpp"
 #include "components/cpc/oob/stream.hpp"
 
 namespace moor::oob {
-
-/// Where a listener is. An address may lead to another node, which has the same one on a private
-/// network; so the caller shows its token only to a listener that gives the right identity.
-struct listener_address {
-    token identity;
-    std::uint16_t port = 0;
-    std::vector<ip_address> hosts; ///< The likeliest first.
-};
-
-struct queue_pair_address {
-    std::uint32_t number = 0;
-    std::uint32_t first_packet = 0;
-};
-
-struct call_record {
-    connection_request request;
-    queue_pair_address queue_pair;
-    port_address port;
-    std::uint16_t unused = 0;
-};
 
 class link final : public cpc_link {
 public:
@@ -60,7 +39,7 @@ private:
 
     void try_next_host();
     void read_identity(std::list<candidate>::iterator tried);
-    void note_failure(const ip_address& host, std::string_view reason);
+    void note_failure(const ip_address& host, const error& failure);
     void read_reply();
     void read_confirmation();
 
@@ -77,6 +56,7 @@ private:
     std::list<candidate> candidates_;
     subscription impatience_;
     std::string failures_;
+    bool is_absent_ = false; ///< The likeliest address has answered, and not with that listener.
 };
 
 } // namespace moor::oob

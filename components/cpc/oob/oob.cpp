@@ -16,7 +16,6 @@ using namespace std::chrono_literals;
 /// Callers that have yet to say who they are. One more displaces the oldest, which, if it is a
 /// peer after all, calls again.
 constexpr std::size_t most_unknown_callers = 256;
-constexpr std::size_t most_published_hosts = 8;
 constexpr auto rest_without_descriptors = 100ms;
 
 cpc_resources unless_iwarp(cpc_resources offered) {
@@ -32,7 +31,7 @@ std::vector<ip_address> hosts_to_publish(const port_address& port) {
         return std::tuple{host != port.gid, is_loopback(host), !is_ipv4(host)};
     });
     if (hosts.empty()) throw error{status::not_available, "this node has no IP address"};
-    hosts.resize(std::min(hosts.size(), most_published_hosts));
+    hosts.resize(std::min(hosts.size(), listener_address::most_hosts));
     return hosts;
 }
 
@@ -48,12 +47,7 @@ public:
         listen();
     }
 
-    [[nodiscard]] bytes address() const override {
-        byte_writer out;
-        out.put(published_.identity).put(published_.port);
-        for (const ip_address& host : published_.hosts) out.put(host);
-        return out.written();
-    }
+    [[nodiscard]] bytes address() const override { return published_.encode(); }
 
     [[nodiscard]] bool proves_path() const noexcept override { return false; }
 
@@ -65,10 +59,8 @@ public:
             throw error{status::unreachable,
                         "the peer is on another InfiniBand subnet, where its LID does not lead"};
         }
-        byte_reader in{listener};
-        listener_address where{in.take<token>(), in.take<std::uint16_t>(), {}};
-        while (!in.rest().empty()) where.hosts.push_back(in.take<ip_address>());
-        return std::make_unique<link>(site_, std::move(where), remote, request, queue_pair, events);
+        return std::make_unique<link>(site_, listener_address::decode(listener), remote, request,
+                                      queue_pair, events);
     }
 
 private:

@@ -48,6 +48,7 @@ bool stream::fill(std::size_t length) {
     partial_.resize(length);
     const ssize_t count = ::recv(socket_.get(), &partial_[before], length - before, 0);
     if (count == 0) throw error{status::unreachable, "the peer has disconnected or died"};
+    if (count < 0 && errno == ECONNREFUSED) throw error{status::not_available, "TCP: refused"};
     if (count < 0 && errno != EAGAIN && errno != EINTR) throw_errno("TCP");
     partial_.resize(before + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
     return partial_.size() == length;

@@ -19,8 +19,10 @@ public:
 
     /// Calls `on_readable` whenever there is something to read, or the connection has ended.
     void watch(strand::handler on_readable);
+    void stop_watching() noexcept { watch_ = {}; }
 
-    /// The record, once all of it is there. Throws if the connection has ended.
+    /// The record, once all of it is there. Throws if the connection has ended, with
+    /// status::not_available if it was refused.
     template <plain_value Record>
     std::optional<Record> receive() {
         if (!fill(sizeof(Record))) return std::nullopt;

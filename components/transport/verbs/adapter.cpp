@@ -62,6 +62,9 @@ bool adapter::is_iwarp() const noexcept {
 }
 
 void adapter::open() {
+    // A connection would seem to open, and never complete anything.
+    if (ruin_ != nullptr)
+        throw error{status::failure, std::string{"the adapter has failed: "} + ruin_};
     if (queues_) return;
     if (!domain_) {
         domain_ = create_evicting<decltype(domain_)>(
@@ -177,8 +180,16 @@ void adapter::look_for_wakes() {
 
 void adapter::take_device_event() {
     ibv_async_event event{};
-    if (::ibv_get_async_event(device_.handle.get(), &event) != 0) return;
-    ::ibv_ack_async_event(&event);
+    if (::ibv_get_async_event(device_.handle.get(), &event) == 0) {
+        ::ibv_ack_async_event(&event);
+    } else if (errno == EIO) {
+        // The device has gone. Its descriptors stay readable for ever, and watching would spin.
+        event.event_type = IBV_EVENT_DEVICE_FATAL;
+        device_events_ = {};
+        wakes_ = {};
+    } else {
+        return;
+    }
 
     const auto fail = [&](auto is_affected) {
         if (!queues_) return;
@@ -198,6 +209,7 @@ void adapter::take_device_event() {
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_DEVICE_FATAL:
+        ruin_ = ::ibv_event_type_str(event.event_type);
         return fail([](const queue_pair&) { return true; });
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:

@@ -69,6 +69,7 @@ private:
     std::unique_ptr<mpool> pool_;
     std::unique_ptr<shared_queues> queues_;
     std::uint32_t promised_ = 0;
+    const char* ruin_ = nullptr; ///< The event after which its queues no longer work.
 
     subscription device_events_;
     subscription wakes_;

@@ -1,4 +1,4 @@
-// The channel's traffic. Its part in connecting is in channel_setup.cpp.
+// The channel's traffic. Its parts in connecting and closing have files of their own.
 #include "components/transport/verbs/channel.hpp"
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace moor::verbs {
 
 using phase = connection::phase;
 
-void switchboard::attend() noexcept {
+void channel_commons::attend() noexcept {
     // Attending to one channel can make others due, and so lengthen the list.
     for (std::size_t index = 0; index < due.size();) {
         if (due[index]->attend()) {
@@ -21,21 +21,22 @@ void switchboard::attend() noexcept {
     }
 }
 
-bool verbs_channel::is_open() const noexcept {
-    return connection_.state() == phase::established && fault_ == nullptr;
-}
-
 bool verbs_channel::established() noexcept {
     if (is_open()) [[likely]] {
         return true;
     }
+    sender_waits_ = true;
     connection_.open();
-    board_.awaits_connection |= connection_.state() == phase::calling;
+    commons_.awaits_connection |= connection_.state() == phase::calling;
     return false;
 }
 
 std::span<std::byte> verbs_channel::reserve(std::size_t wanted) noexcept {
-    if (!established() || credits_ == 0 || closing_) return {};
+    if (credits_ <= 0) [[unlikely]] {
+        if (!remote_) established();
+        return {};
+    }
+    if (!established() || finishing_) return {};
     const std::size_t length = std::min(wanted, message_size_ - sizeof(message_header));
     reserved_ = queue_pair_->buffer_for(sizeof(message_header) + length, urgency::data);
     if (reserved_ == nullptr) return {};
@@ -44,12 +45,22 @@ std::span<std::byte> verbs_channel::reserve(std::size_t wanted) noexcept {
 
 void verbs_channel::commit(message_label label, std::size_t length) noexcept {
     const std::uint32_t last = --credits_ == 0 ? message_header::last_credit : 0U;
-    send(reserved_, length, {.flags = message_header::data | last, .label = label}, 0);
+    send(reserved_, length,
+         {.flags = message_header::data | last, .label = label, .credits = take_owed_credits()}, 0);
+    note_send();
+}
+
+void verbs_channel::note_send() noexcept {
+    sender_waits_ = false;
+    connection_.note_send();
+}
+
+std::uint16_t verbs_channel::take_owed_credits() noexcept {
+    return held_back_ ? std::uint16_t{0} : std::exchange(owed_, 0);
 }
 
 void verbs_channel::send(std::byte* buffer, std::size_t length, message_header header,
                          unsigned how) noexcept {
-    if (!held_back_) header.credits = std::exchange(owed_, 0);
     std::memcpy(buffer, &header, sizeof header);
     if (queue_pair_->send({buffer, sizeof header + length}, how) != 0) {
         fault("the adapter refused a message");
@@ -61,8 +72,9 @@ std::size_t verbs_channel::rma_limit(direct_key key) const noexcept {
 }
 
 bool verbs_channel::post(rma_operation& operation) noexcept {
-    if (!established() || closing_ || !queue_pair_->has_room(urgency::data)) return false;
+    if (!established() || finishing_ || !queue_pair_->has_room(urgency::data)) return false;
     if (queue_pair_->transfer(operation, adapter::local_key_of(*operation.local_region)) == 0) {
+        note_send();
         return true;
     }
     fault("the adapter refused an RDMA operation");
@@ -70,8 +82,14 @@ bool verbs_channel::post(rma_operation& operation) noexcept {
 }
 
 void verbs_channel::wake() noexcept {
-    if (!is_open() || closing_) return;
+    if (finishing_) return;
+    if (connection_.is_closed()) {
+        connection_.open();
+    } else if (!is_open()) {
+        return;
+    }
     wanted_flags_ |= message_header::wake;
+    if (!is_open()) return;
     if (!send_control()) mark_due();
     // A peer that ignores a wake is stopped or its node is dead; only a packet tells which.
     const bool worth_probing = wake_unseen_ && (wanted_flags_ & message_header::wake) != 0 &&
@@ -84,21 +102,6 @@ void verbs_channel::hold_back(bool held) noexcept {
     if (owes_many_credits()) mark_due();
 }
 
-bool verbs_channel::close() noexcept {
-    if (connection_.state() == phase::idle || connection_.state() == phase::pausing) {
-        connection_.end();
-    }
-    if (is_open() && !std::exchange(closing_, true)) {
-        wanted_flags_ = message_header::goodbye;
-        if (!send_control()) mark_due();
-    }
-    // On iWARP a completion says only that the data has left; there the peer hangs up.
-    if (is_open() && wanted_flags_ == 0 && queue_pair_->is_idle() && !adapter_->is_iwarp()) {
-        connection_.end();
-    }
-    return connection_.state() == phase::ended;
-}
-
 std::uint32_t verbs_channel::flags_due() const noexcept {
     return wake_unseen_ ? wanted_flags_ & ~message_header::wake : wanted_flags_;
 }
@@ -107,7 +110,7 @@ std::uint32_t verbs_channel::flags_due() const noexcept {
 bool verbs_channel::send_control() noexcept {
     if (!is_open()) return true;
     const std::uint32_t flags = flags_due();
-    if (flags == 0 && (closing_ || !owes_many_credits())) return true;
+    if (flags == 0 && (finishing_ || !owes_many_credits())) return true;
     std::byte* const buffer = queue_pair_->buffer_for(sizeof(message_header), urgency::control);
     if (buffer == nullptr) return false;
 
@@ -118,25 +121,31 @@ bool verbs_channel::send_control() noexcept {
     }
     if ((flags & message_header::goodbye) != 0) how = IBV_SEND_SOLICITED | IBV_SEND_SIGNALED;
     wanted_flags_ &= ~flags;
-    send(buffer, 0, {.flags = flags}, how);
+    send(buffer, 0, {.flags = flags, .credits = take_owed_credits()}, how);
+    if (!sender_waits_) connection_.note_send(); // Then this is what it was opened for.
     return true;
 }
 
 void verbs_channel::received(byte_view message, std::uint32_t buffer) noexcept {
     shared_queues& queues = *adapter_->queues();
-    message_header header;
-    if (message.size() >= sizeof header) std::memcpy(&header, message.data(), sizeof header);
+    const std::optional<message_header> read = read_header(message);
+    if (!read) [[unlikely]] {
+        queues.repost(buffer);
+        return fault("the peer sent a message that makes no sense");
+    }
+    const message_header header = *read;
     if (connection_.state() != phase::established) [[unlikely]] {
-        connection_.confirmed(); // A message can overtake the handshake's last step.
+        connection_.overtaken();
     }
     credits_ += header.credits;
 
     if ((header.flags & message_header::data) == 0) {
+        take_control(header.flags, message.subspan(sizeof header));
         queues.repost(buffer);
-        take_control(header.flags);
     } else if (unreleased_ + owed_ < granted_) [[likely]] {
         ++unreleased_;
-        board_.letters.add({this, header.label, message.subspan(sizeof header), &queues, buffer});
+        connection_.note_use();
+        commons_.letters.add({this, header.label, message.subspan(sizeof header), &queues, buffer});
         ++received_;
         if ((header.flags & message_header::last_credit) != 0) note_last_credit();
     } else {
@@ -151,26 +160,28 @@ void verbs_channel::note_last_credit() noexcept {
     const auto wanted = static_cast<std::uint16_t>(
         std::min(2U * granted_, adapter_->queues()->plan().credits.most));
     try {
-        if (wanted > inbox_room_) board_.letters.widen(wanted - inbox_room_);
+        widen_inbox(wanted);
     } catch (const std::bad_alloc&) {
         return;
     }
-    inbox_room_ = std::max(inbox_room_, wanted);
     if (wanted <= granted_ || !adapter_->raise_credits(granted_, wanted)) return;
     owed_ = static_cast<std::uint16_t>(owed_ + wanted - granted_);
-    granted_ = wanted;
+    granted_ = promised_ = wanted;
 }
 
-void verbs_channel::take_control(std::uint32_t flags) noexcept {
+void verbs_channel::take_control(std::uint32_t flags, byte_view body) noexcept {
     if (flags == 0) return;
     if ((flags & message_header::goodbye) != 0) {
         connection_.end();
         return failed({});
     }
-    if ((flags & message_header::wake) != 0 && !closing_) {
+    if ((flags & (message_header::last | message_header::last_seen)) != 0) {
+        return take_notice(flags, body);
+    }
+    if ((flags & message_header::wake) != 0 && !finishing_) {
         wanted_flags_ |= message_header::wake_seen;
         held_back_ = false;
-        board_.offered.events.needs_polling();
+        commons_.offered.events.needs_polling();
     }
     if ((flags & message_header::wake_seen) != 0) wake_unseen_ = false;
     mark_due();
@@ -179,12 +190,12 @@ void verbs_channel::take_control(std::uint32_t flags) noexcept {
 void verbs_channel::released() noexcept {
     --unreleased_;
     ++owed_;
-    if (loss_ || (owes_many_credits() && !send_control())) mark_due();
+    if (!is_open() || (owes_many_credits() && !send_control())) mark_due();
 }
 
 void verbs_channel::completed(ibv_wc_status outcome) noexcept {
     if (outcome == IBV_WC_RETRY_EXC_ERR) {
-        fault("the peer's adapter stopped answering (see transport_verbs_ack_timeout)");
+        fault(stopped_answering.data());
     } else if (outcome != IBV_WC_SUCCESS) {
         fault(::ibv_wc_status_str(outcome));
     } else if (connection_.state() == phase::probing) [[unlikely]] {
@@ -193,28 +204,30 @@ void verbs_channel::completed(ibv_wc_status outcome) noexcept {
 }
 
 void verbs_channel::fault(const char* cause) noexcept {
-    if (fault_ == nullptr) fault_ = cause;
+    if (fault_ == nullptr && queue_pair_ != nullptr) fault_ = cause;
     mark_due();
 }
 
 void verbs_channel::mark_due() noexcept {
-    if (!std::exchange(is_due_, true)) board_.due.push_back(this);
+    if (!std::exchange(is_due_, true)) commons_.due.push_back(this);
 }
 
 bool verbs_channel::attend() noexcept {
-    if (!send_control()) return false;
     if (fault_ != nullptr) {
         try {
-            connection_.broken(fault_);
+            connection_.broken(explain_fault());
         } catch (const std::bad_alloc&) {
             return false;
         }
     }
+    const bool has_sent_all = send_control();
+    connection_.carry_on_closing();
+    if (connection_.is_closed()) attend_while_closed();
     if (loss_ && unreleased_ == 0) {
-        board_.offered.events.lost(*this, *std::exchange(loss_, std::nullopt));
+        commons_.offered.events.lost(*this, *std::exchange(loss_, std::nullopt));
     }
-    is_due_ = false;
-    return true;
+    is_due_ = !has_sent_all || fault_ != nullptr;
+    return !is_due_;
 }
 
 } // namespace moor::verbs

@@ -15,29 +15,33 @@ constexpr std::chrono::microseconds probe_poll_interval{500};
 
 } // namespace
 
-adapter& switchboard::adapter_of(const local_port& port) const noexcept {
+adapter& channel_commons::adapter_of(const local_port& port) const noexcept {
     return **std::ranges::find(adapters, port.device,
                                [](const auto& each) { return each->ports().front().device; });
 }
 
-verbs_channel::verbs_channel(switchboard& board, process_name peer,
-                             std::chrono::milliseconds timeout)
-    : channel{peer}, board_{board}, connection_{*this, board.offered.job.self, peer, timeout} {}
+verbs_channel::verbs_channel(channel_commons& commons, process_name peer)
+    : channel{peer},
+      commons_{commons},
+      connection_{*this, commons.offered.job.self, peer, commons.managers->timeout(),
+                  &commons.closer->seats()} {}
 
 rma_domain* verbs_channel::domain() noexcept {
     if (adapter_ != nullptr) return adapter_;
-    if (connection_.routes().empty()) return board_.nearest;
-    adapter& likeliest = board_.adapter_of(*connection_.routes().front().local);
-    return likeliest.queues() != nullptr ? &likeliest : board_.nearest;
+    if (connection_.routes().empty()) return commons_.nearest;
+    adapter& likeliest = commons_.adapter_of(*connection_.routes().front().local);
+    return likeliest.queues() != nullptr ? &likeliest : commons_.nearest;
 }
 
 connection_host::offer verbs_channel::prepare(const local_port& port) {
-    adapter& chosen = board_.adapter_of(port);
+    if (connection_.has_ever_closed() && &port != port_) {
+        throw error{status::failure, "a connection opens again only between the same ports"};
+    }
+    adapter& chosen = commons_.adapter_of(port);
     chosen.open();
     const std::uint16_t credits = chosen.promise_credits();
     try {
-        if (credits > inbox_room_) board_.letters.widen(credits - inbox_room_);
-        inbox_room_ = std::max(inbox_room_, credits);
+        widen_inbox(credits);
         queue_pair_ = &chosen.queues()->lend_queue_pair(*this);
     } catch (const std::exception&) {
         chosen.withdraw_credits(credits);
@@ -45,17 +49,25 @@ connection_host::offer verbs_channel::prepare(const local_port& port) {
     }
     adapter_ = &chosen;
     port_ = static_cast<const usable_port*>(&port);
-    granted_ = credits;
+    promised_ = credits;
     return {queue_pair_->get(),
             {chosen.queues()->plan().buffer_size, port_->transfer_size, credits, chosen.number()}};
 }
 
+void verbs_channel::widen_inbox(std::uint16_t credits) {
+    if (credits <= inbox_room_) return;
+    commons_.letters.widen(credits - inbox_room_);
+    inbox_room_ = credits;
+}
+
 void verbs_channel::discard() noexcept {
     if (queue_pair_ == nullptr) return;
-    adapter_->queues()->take_back(*std::exchange(queue_pair_, nullptr));
-    adapter_->withdraw_credits(granted_);
+    adapter_->queues()->take_back(*std::exchange(queue_pair_, nullptr),
+                                  connection_.may_be_receiving());
+    adapter_->withdraw_credits(promised_);
     fault_ = nullptr;
     probe_watch_ = {};
+    mark_due(); // It may now be closed.
 }
 
 void verbs_channel::probe() {
@@ -68,19 +80,19 @@ void verbs_channel::watch_probe(bool sent) {
         check_verbs(queue_pair_->probe(), "probing the path");
         sent = true;
     }
-    probe_watch_ = board_.offered.serial.after(probe_poll_interval, [this, sent] {
+    probe_watch_ = commons_.offered.serial.after(probe_poll_interval, [this, sent] {
         catch_up();
-        board_.attend();
+        commons_.attend();
         if (connection_.state() == connection::phase::probing) watch_probe(sent);
     });
 }
 
 void verbs_channel::catch_up() noexcept {
-    adapter_->queues()->drain();
+    if (adapter_ != nullptr) adapter_->queues()->catch_up();
 }
 
 void verbs_channel::set_alarm(std::optional<std::chrono::milliseconds> delay) {
-    alarm_ = delay ? board_.offered.serial.after(*delay, [this] { connection_.alarm(); })
+    alarm_ = delay ? commons_.offered.serial.after(*delay, [this] { connection_.alarm(); })
                    : subscription{};
 }
 
@@ -91,40 +103,47 @@ void verbs_channel::connected(const connection_terms& theirs, const connection_o
     message_size_ = std::min(theirs.message_size, adapter_->queues()->plan().buffer_size);
     transfer_size_ = std::min(theirs.transfer_size, port_->transfer_size);
     peer_domain_ = theirs.domain;
-    credits_ = theirs.credits;
+    credits_ += theirs.credits - peer_granted_; // Less what the peer has yet to return.
+    granted_ = promised_;
     remote_ = how.remote;
 
-    context& owner = board_.owner;
+    context& owner = commons_.owner;
     owner.stats().note_connection(how.manager.name());
     for (const rejection& each : how.passed_over) owner.report_fallback(cpc::framework, each);
     owner.trace(
         cpc::framework, verbosity::component,
         fmt::format("{} connected {}{}", how.manager.name(), ends(), explain(how.passed_over)));
 
-    // On iWARP the caller must speak first, and the other side waits for that.
-    if (adapter_->is_iwarp() && how.we_called) wake();
-    board_.offered.events.needs_polling();
+    if (adapter_->is_iwarp() && how.we_called) wanted_flags_ |= message_header::hello;
+    if (!send_control()) mark_due();
+    commons_.offered.events.needs_polling();
 }
 
 void verbs_channel::could_not_accept(const cpc& manager, const std::string& reason) {
-    board_.owner.trace(
+    commons_.owner.trace(
         cpc::framework, verbosity::component,
         fmt::format("{} cannot accept rank {}: {}", manager.name(), peer().rank, reason));
 }
 
 void verbs_channel::failed(const std::string& reason) noexcept {
-    if (closing_) return;
+    if (finishing_) return;
     try {
         loss_ = reason.empty() || !remote_ ? reason : fmt::format("{}: {}", ends(), reason);
     } catch (const std::exception&) {
         loss_ = "out of memory"; // Short enough to need none.
     }
     mark_due();
-    board_.offered.events.needs_polling();
+    commons_.offered.events.needs_polling();
+}
+
+std::string verbs_channel::explain_fault() const {
+    if (fault_ != stopped_answering) return fault_;
+    return fmt::format("{}: transport_verbs_ack_timeout allows {} ms in all", fault_,
+                       std::chrono::round<std::chrono::milliseconds>(retry_span(*port_)).count());
 }
 
 std::string verbs_channel::ends() const {
-    return fmt::format("rank {} on {} to rank {} on {}", board_.offered.job.self.rank,
+    return fmt::format("rank {} on {} to rank {} on {}", commons_.offered.job.self.rank,
                        port_->address.name(), peer().rank, remote_.value().name());
 }
 

@@ -22,7 +22,12 @@ struct letter {
 class inbox {
 public:
     /// Makes room for a connection's credits, so that add() never allocates.
-    void widen(std::size_t letters) { waiting_.set_capacity(waiting_.capacity() + letters); }
+    void widen(std::size_t letters) {
+        if (waiting_.capacity() < promised_ + letters) waiting_.set_capacity(promised_ + letters);
+        promised_ += letters;
+    }
+    /// Leaves that room to the next connection.
+    void narrow(std::size_t letters) noexcept { promised_ -= letters; }
     void add(letter arrived) noexcept { waiting_.push_back(std::move(arrived)); }
 
     [[nodiscard]] bool is_empty() const noexcept { return waiting_.empty(); }
@@ -36,6 +41,7 @@ public:
 
 private:
     boost::circular_buffer<letter> waiting_;
+    std::size_t promised_ = 0;
     letter opened_;
 };
 

@@ -70,6 +70,7 @@ public:
     std::chrono::steady_clock::time_point flushed_at;
     /// Empty for those that start-up paid for.
     std::optional<memory_budget::reservation> cost;
+    bool is_replaced = false; ///< Another has taken over what was paid for it.
 
 private:
     struct request {

@@ -156,12 +156,13 @@ queue_pair& shared_queues::lend_queue_pair(verbs_channel& user) {
     return *lent;
 }
 
-void shared_queues::take_back(queue_pair& used) noexcept {
+void shared_queues::take_back(queue_pair& used, bool may_be_receiving) noexcept {
     used.user = nullptr;
     ibv_qp_attr stopped{};
     stopped.qp_state = IBV_QPS_ERR;
     ::ibv_modify_qp(&used.get(), &stopped, IBV_QP_STATE);
-    used.flushed_at = std::chrono::steady_clock::now() + flush_time;
+    used.flushed_at = std::chrono::steady_clock::now() + (may_be_receiving ? flush_time : 0ms);
+    has_flushed_ |= !may_be_receiving;
     if (!grace_) await_flush();
 }
 
@@ -177,16 +178,23 @@ void shared_queues::destroy_retired() noexcept {
     const auto now = std::chrono::steady_clock::now();
     // Some drivers drop a destroyed queue pair's completions, and others still deliver them.
     drain();
+    std::size_t alive = in_use_.size() + spare_.size();
     for (const auto& entry : in_use_) {
         queue_pair& each = *entry.second;
-        if (each.user == nullptr && each.flushed_at <= now) each.destroy();
+        if (each.user != nullptr || each.flushed_at > now) continue;
+        if (alive > queue_pairs_made_at_once) {
+            each.destroy();
+            --alive;
+        } else {
+            renew(each);
+        }
     }
     drain();
     std::erase_if(in_use_, [this](const auto& entry) {
         queue_pair& each = *entry.second;
         if (!each.is_destroyed()) return false;
         each.write_off();
-        if (!each.cost) ++prepaid_;
+        if (!each.cost && !each.is_replaced) ++prepaid_;
         return true;
     });
     if (std::ranges::any_of(in_use_,
@@ -194,6 +202,26 @@ void shared_queues::destroy_retired() noexcept {
         await_flush();
     }
     events_.needs_polling();
+}
+
+/// Every transfer can end on start-up's queue pairs, so no neighbour may take the place of one.
+/// Resetting it instead would keep its number, which the peer's CM may still know; iWARP cannot.
+void shared_queues::renew(queue_pair& retired) noexcept {
+    try {
+        completion_queue& completions = completions_for_queue_pair();
+        queue_pair::handle made;
+        owner_.budget().while_neighbours_wait([&] {
+            retired.destroy();
+            made.reset(request_queue_pair(completions));
+        });
+        if (!made) return;
+        spare_.push_back(std::make_unique<queue_pair>(std::move(made), plan_.send_depth, pool_,
+                                                      completions.sends, events_));
+        spare_.back()->cost = std::move(retired.cost);
+        retired.is_replaced = true;
+    } catch (const std::exception&) {
+        retired.destroy();
+    }
 }
 
 bool shared_queues::is_flushing() const noexcept {
@@ -227,6 +255,10 @@ bool shared_queues::poll(ibv_cq& queue) noexcept {
 void shared_queues::drain() noexcept {
     while (poll()) {
     }
+}
+
+void shared_queues::catch_up() noexcept {
+    std::exchange(has_flushed_, false) ? destroy_retired() : drain();
 }
 
 void shared_queues::dispatch(const ibv_wc& completion) noexcept {

@@ -30,11 +30,13 @@ public:
     /// Throws status::out_of_resource if there can be no more just now.
     queue_pair& lend_queue_pair(verbs_channel& user);
     /// Stops the queue pair. It is destroyed once the adapter has given back what it held.
-    void take_back(queue_pair& used) noexcept;
+    void take_back(queue_pair& used, bool may_be_receiving) noexcept;
 
     /// Hands what has completed to the channels. Returns whether there may be more.
     bool poll() noexcept;
     void drain() noexcept;
+    /// Also destroys the queue pairs that need no time to flush. Not for use within poll().
+    void catch_up() noexcept;
     void repost(std::uint32_t buffer) noexcept;
 
     /// Asks for one IBV_EVENT_SRQ_LIMIT_REACHED, when the last receive buffer is taken.
@@ -65,6 +67,7 @@ private:
     void dispatch(const ibv_wc& completion) noexcept;
     void await_flush() noexcept;
     void destroy_retired() noexcept;
+    void renew(queue_pair& retired) noexcept;
 
     context& owner_;
     strand& serial_;
@@ -86,6 +89,7 @@ private:
     std::size_t prepaid_;
     std::vector<std::unique_ptr<queue_pair>> spare_;
     std::unordered_map<std::uint32_t, std::unique_ptr<queue_pair>> in_use_; ///< By number.
+    bool has_flushed_ = false; ///< One that was taken back can be destroyed at once.
     subscription grace_;
     subscription restocking_;
 };

@@ -28,7 +28,7 @@ public:
     };
 
     verbs_transport(context& owner, const params& chosen, const resources& offered)
-        : offered_{offered}, board_{owner, offered_, letters_, adapters_} {
+        : offered_{offered}, commons_{owner, offered_, letters_, adapters_} {
         queue_demand demand{.budget = size_limit::unlimited, .peers = offered.job.ranks - 1};
         demand.obey(chosen.queues);
         if (!node_has_devices()) throw error{status::not_available, "this node has no RDMA device"};
@@ -42,8 +42,11 @@ public:
         }
         connector_.emplace(owner, offered_, ports,
                            [this](incoming_request incoming) { admit(std::move(incoming)); });
-        board_.nearest = &board_.adapter_of(connector_->nearest_port());
-        board_.nearest->open();
+        commons_.nearest = &commons_.adapter_of(connector_->nearest_port());
+        commons_.nearest->open();
+        commons_.managers = &*connector_;
+        commons_.closer = &turnover_.emplace(
+            commons_, commons_.nearest->queues()->plan().most_connections, connector_->timeout());
     }
 
     [[nodiscard]] bytes address() const override { return connector_->address(); }
@@ -60,14 +63,16 @@ public:
     }
 
     bool poll(arrival& next) noexcept override {
-        if (std::exchange(board_.awaits_connection, false)) connector_->hurry();
+        turnover_->note_poll();
+        if (std::exchange(commons_.awaits_connection, false)) connector_->hurry();
         if (letters_.is_empty()) {
             for (const auto& each : adapters_) {
                 if (shared_queues* const queues = each->queues()) queues->poll();
             }
         }
-        if (!board_.due.empty()) board_.attend();
+        if (!commons_.due.empty()) commons_.attend();
         if (letters_.is_empty()) return false;
+        turnover_->note_message();
         next = letters_.open();
         return true;
     }
@@ -87,14 +92,14 @@ private:
     /// Nearest first.
     void adopt(std::vector<usable_device> devices, const queue_demand& demand) {
         std::ranges::stable_sort(devices, {}, [this](const usable_device& each) {
-            return board_.owner.machine().distance_to(::ibv_get_device_name(each.handle->device));
+            return commons_.owner.machine().distance_to(::ibv_get_device_name(each.handle->device));
         });
         const adapter_setting setting{
-            board_.owner,
+            commons_.owner,
             offered_,
             letters_,
             demand,
-            [this] { board_.attend(); },
+            [this] { commons_.attend(); },
             [this](const local_port& port) { connector_->port_changed(port); }};
         for (usable_device& each : devices) {
             const auto number = static_cast<std::uint16_t>(adapters_.size() + 1);
@@ -103,8 +108,9 @@ private:
     }
 
     verbs_channel& channel_to(process_name peer) {
-        if (board_.due.capacity() <= channels_.size()) board_.due.reserve(2 * channels_.size() + 1);
-        return channels_.try_emplace(peer, board_, peer, connector_->timeout()).first->second;
+        if (commons_.due.capacity() <= channels_.size())
+            commons_.due.reserve(2 * channels_.size() + 1);
+        return channels_.try_emplace(peer, commons_, peer).first->second;
     }
 
     void admit(incoming_request incoming) {
@@ -117,8 +123,9 @@ private:
     transport_resources offered_;
     inbox letters_;
     std::vector<std::unique_ptr<adapter>> adapters_;
-    switchboard board_;
+    channel_commons commons_;
     std::optional<connector> connector_;
+    std::optional<turnover> turnover_;
     std::map<process_name, verbs_channel> channels_;
     bool closing_ = false;
 };
