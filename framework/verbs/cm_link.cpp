@@ -143,7 +143,9 @@ void cm_manager::link::follow(const path_result& found) {
 }
 
 void cm_manager::link::send_request() {
-    if (kernel_routes_) manager_.kernel_found(id_->route);
+    if (kernel_routes_ && id_->route.num_paths > 0) {
+        manager_.paths().remember(path_record::from(*id_->route.path_rec));
+    }
     search_ = {}; // Lets the node's next query through.
     advance_to(IBV_QPS_INIT);
     const cm_request data{.limits = limits_, .request = request_.value()};

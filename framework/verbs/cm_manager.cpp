@@ -44,6 +44,26 @@ bool cm_manager::listen(const ip_address& address, std::uint16_t number) {
     return true;
 }
 
+void cm_manager::listen_by_ip(std::uint16_t number) {
+    std::vector<ip_address> candidates{port().address.gid};
+    // Only the kernel knows which addresses belong to an iWARP port, or to IPoIB on this one.
+    if (port().address.kind != port_kind::roce) {
+        candidates = local_addresses();
+        std::erase_if(candidates, is_loopback);
+        std::erase_if(candidates, is_link_local);
+    }
+    for (const ip_address& each : candidates) {
+        if (listen(each, number)) return;
+    }
+    throw error{status::not_available, "the port has no IP address"};
+}
+
+/// On InfiniBand the kernel would ask the subnet administrator each time.
+path_search cm_manager::find_path(const path_destination& destination, std::uint16_t pkey,
+                                  path_handler on_done) {
+    return paths().await_turn(destination, pkey, std::move(on_done));
+}
+
 bytes cm_manager::address() const {
     const std::uint16_t number = be16toh(::rdma_get_src_port(listener_.get()));
     return byte_writer{}.put(address_).put(number).written();

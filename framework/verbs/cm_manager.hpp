@@ -27,6 +27,8 @@ protected:
     /// Listens at an address, with any free port number if `number` is 0. Returns false if the
     /// address is not this port's.
     bool listen(const ip_address& address, std::uint16_t number);
+    /// Listens at the first IP address that the port has. Throws if there is none.
+    void listen_by_ip(std::uint16_t number);
 
     [[nodiscard]] const local_port& port() const noexcept { return offered_.port; }
     [[nodiscard]] path_finder& paths() const noexcept { return offered_.paths; }
@@ -34,10 +36,10 @@ protected:
     [[nodiscard]] virtual socket_address socket_address_of(const ip_address& address,
                                                            std::uint16_t number) const;
     /// As path_finder::find, for an attempt that the kernel has put in the partition of `pkey`.
-    /// A result with neither path nor failure leaves it to the kernel.
+    /// A result with neither path nor failure leaves it to the kernel. By default the kernel is
+    /// asked for whatever the node's cache lacks.
     virtual path_search find_path(const path_destination& destination, std::uint16_t pkey,
-                                  path_handler on_done) = 0;
-    virtual void kernel_found(const rdma_route& /*route*/) {}
+                                  path_handler on_done);
 
 private:
     class link;
