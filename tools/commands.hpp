@@ -11,6 +11,15 @@
 
 namespace moor::tools {
 
+struct check_component_request {
+    std::string framework;
+    std::string name;
+    std::optional<std::string> rule;
+    std::chrono::milliseconds timeout{30'000};
+    bool json = false;
+};
+int run(const check_component_request& asked, runtime_options options);
+
 struct doctor_request {
     bool json = false;
 };
@@ -28,9 +37,17 @@ struct info_request {
     std::optional<int> level;
     std::optional<std::string> name;
     bool parsable = false;
+    bool markdown = false;
     bool json = false;
 };
 int run(const info_request& asked, runtime_options options);
+
+struct new_component_request {
+    std::string framework;
+    std::string name;
+    bool json = false;
+};
+int run(const new_component_request& asked, runtime_options options);
 
 struct path_request {
     std::vector<std::string> destinations;

@@ -1,6 +1,7 @@
 // moor info: components and parameters.
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -79,6 +80,39 @@ void print_parsable(const catalog& found) {
     }
 }
 
+/// Text that stays text inside a cell of a table.
+std::string cell(std::string_view text) {
+    std::string escaped;
+    for (const char next : text) {
+        if (std::string_view{"\\`*[<&|"}.find(next) != std::string_view::npos) escaped += '\\';
+        escaped += next == '\n' ? ' ' : next;
+    }
+    return escaped;
+}
+
+void print_markdown(const catalog& found) {
+    fmt::print(
+        "# Parameter reference\n\n"
+        "`moor info --markdown` writes this page from the declarations. Levels 1 to 3 serve users, "
+        "4 to 6 tuners, and 7 to 9 developers.\n");
+    std::optional<std::string> heading;
+    for (const parameter_info& one : found.parameters) {
+        const std::string own_heading =
+            one.component.empty() ? "## " + (one.framework.empty() ? "General" : one.framework)
+                                  : fmt::format("### {}/{}", one.framework, one.component);
+        if (std::exchange(heading, own_heading) != own_heading) {
+            fmt::print("\n{}\n\n", own_heading);
+            for (const component_info& owner : found.components) {
+                if (owner.framework != one.framework || owner.name != one.component) continue;
+                fmt::print("{}.\n\n", cell(owner.summary));
+            }
+            fmt::print("| Name | Type | Default | Level | Meaning |\n|---|---|---|---|---|\n");
+        }
+        fmt::print("| `{}` | {} | {} | {} | {} |\n", one.name, one.type,
+                   cell(readable_value(one, one.default_value)), one.level, cell(one.help));
+    }
+}
+
 } // namespace
 
 int run(const info_request& asked, runtime_options options) {
@@ -93,13 +127,15 @@ int run(const info_request& asked, runtime_options options) {
         return EXIT_SUCCESS;
     }
 
-    const int level =
-        asked.level.value_or(asked.json || asked.parsable ? highest_level : users_level);
+    const bool is_complete = asked.json || asked.parsable || asked.markdown;
+    const int level = asked.level.value_or(is_complete ? highest_level : users_level);
     const std::size_t hidden = std::erase_if(found.parameters, [&](const parameter_info& one) {
         return one.level > level && one.source.kind == source_kind::default_value;
     });
     if (asked.json) {
         print_json(found);
+    } else if (asked.markdown) {
+        print_markdown(found);
     } else if (asked.parsable) {
         print_parsable(found);
     } else {

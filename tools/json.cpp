@@ -6,6 +6,7 @@
 #include <moor/build_options.hpp>
 #include <moor/census.hpp>
 
+#include "tools/conformance/suite.hpp"
 #include "tools/doctor.hpp"
 #include "tools/plan.hpp"
 #if MOOR_HAS_VERBS
@@ -136,6 +137,21 @@ void print_json(std::span<const process_figures> processes) {
     json listed = json::array();
     for (const process_figures& one : processes) listed.push_back(json_of(one));
     print({{"processes", listed}});
+}
+
+void print_json(std::span<const conformance::ruling> rulings) {
+    json rules = json::array();
+    for (const conformance::ruling& one : rulings) {
+        rules.push_back({{"rule", one.on->name},
+                         {"text", one.on->text},
+                         {"result", name_of(one.outcome)},
+                         {"reason", one.reason}});
+    }
+    print({{"rules", rules}});
+}
+
+void print_json(std::span<const std::string> files) {
+    print({{"files", files}});
 }
 
 void print_json(const diagnosis& result) {

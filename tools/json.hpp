@@ -12,6 +12,9 @@ struct process_figures;
 
 namespace moor::tools {
 
+namespace conformance {
+struct ruling;
+}
 struct diagnosis;
 struct lookup;
 struct plan_summary;
@@ -22,6 +25,8 @@ void print_json(const environment_changes& changes);
 void print_json(std::span<const lookup> lookups);
 void print_json(std::span<const process_figures> processes);
 void print_json(const diagnosis& result);
+void print_json(std::span<const conformance::ruling> rulings);
+void print_json(std::span<const std::string> files);
 void print_json(const plan_summary& plan);
 
 } // namespace moor::tools

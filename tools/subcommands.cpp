@@ -33,6 +33,29 @@ CLI::Option* add_value(CLI::App& options, const char* name, Field& field, const 
     return options.add_option_function<std::string>(name, read, help);
 }
 
+void add_framework(CLI::App& options, std::string& framework) {
+    options.add_option("FRAMEWORK", framework, "cpc, memory, mpool, path, rte or transport")
+        ->required();
+}
+
+void declare_check_component(CLI::App& options, check_component_request& asked) {
+    add_framework(options, asked.framework);
+    options.add_option("NAME", asked.name, "The component's name")->required();
+    options.add_option("--rule", asked.rule, "Check only this rule")->option_text("RULE");
+    add_value(options, "--timeout", asked.timeout,
+              "How long to wait for anything that must happen; by default 30s",
+              {.min = 1, .max = 3'600'000})
+        ->option_text("TIME");
+    options.add_flag("--json", asked.json, "Print the results as JSON");
+}
+
+void declare_new_component(CLI::App& options, new_component_request& asked) {
+    add_framework(options, asked.framework);
+    options.add_option("NAME", asked.name, "A lower-case letter, then such letters, digits or _")
+        ->required();
+    options.add_flag("--json", asked.json, "List the files written, as JSON");
+}
+
 void declare_doctor(CLI::App& options, doctor_request& asked) {
     options.add_flag("--json", asked.json, "Print the findings as JSON");
 }
@@ -58,8 +81,11 @@ void declare_info(CLI::App& options, info_request& asked) {
     CLI::Option* const get =
         options.add_option("--get", asked.name, "Print one parameter's value")->option_text("NAME");
     CLI::Option* const json = options.add_flag("--json", asked.json, "Print everything as JSON");
-    options.add_flag("--parsable", asked.parsable, "Print everything as ompi_info --parsable does")
-        ->excludes(get, json);
+    CLI::Option* const parsable = options.add_flag("--parsable", asked.parsable,
+                                                   "Print everything as ompi_info --parsable does");
+    parsable->excludes(get, json);
+    options.add_flag("--markdown", asked.markdown, "Print a reference page, with the defaults")
+        ->excludes(get, json, parsable);
 }
 
 void declare_path(CLI::App& options, path_request& asked) {
@@ -98,6 +124,16 @@ void declare_top(CLI::App& options, top_request& asked) {
 
 std::span<const subcommand> subcommands() {
     static const std::vector<subcommand> all{
+        {"check-component",
+         "Check a component against its framework's rules",
+         "Runs the conformance suite that moor's own components pass, and names each rule that is "
+         "broken, even by a crash or a hang. The exit status is 1 if any is, and otherwise 77 if "
+         "any could not be checked here.\n"
+         "A cpc needs an RDMA adapter. An rte is checked in a job of two or more ranks, each of "
+         "which runs this command.",
+         {"moor check-component mpool grdma",
+          "moor check-component --mca component_path . transport mine --rule closes"},
+         define<check_component_request, declare_check_component>},
         {"doctor",
          "Check this node, or a job's ranks, for what makes RDMA jobs fail",
          "Reads the settings, limits and adapters, starts the components as a job would, and "
@@ -120,6 +156,13 @@ std::span<const subcommand> subcommands() {
          "their values, sources and help.",
          {"moor info --level 9", "moor info --mca memory_budget 1.5g --get memory_budget"},
          define<info_request, declare_info>},
+        {"new-component",
+         "Write a working plug-in to start from",
+         "Makes the folder NAME, with a component in one source file, its build files and its "
+         "test. Nothing that exists is overwritten. In that folder, ./autogen.sh && ./configure && "
+         "make check install builds it, checks it, and puts it where moor looks.",
+         {"moor new-component mpool mine"},
+         define<new_component_request, declare_new_component>},
         {"path",
          "Resolve LIDs or GIDs as a job would",
          "Prints one path record a line, from the node's cache, the subnet administrator or the "

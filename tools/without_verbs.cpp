@@ -2,13 +2,29 @@
 #include <moor/error.hpp>
 
 #include "tools/commands.hpp"
+#include "tools/conformance/suite.hpp"
 #include "tools/doctor.hpp"
 
 namespace moor::tools {
+namespace {
 
-int run(const path_request& /*asked*/, runtime_options /*options*/) {
+[[noreturn]] void refuse() {
     throw error{status::not_available,
                 "this moor was built without verbs; the summary of its configure says why"};
+}
+
+} // namespace
+
+int run(const path_request& /*asked*/, runtime_options /*options*/) {
+    refuse();
+}
+
+std::span<const conformance::rule> conformance::cpc_rules() {
+    refuse();
+}
+
+std::span<const conformance::rule> conformance::path_rules() {
+    refuse();
 }
 
 bool node_has_adapter() {
