@@ -26,28 +26,28 @@ constexpr std::size_t longest_name = 32;
 
 using file_set = std::map<std::string, std::string>;
 
-[[noreturn]] void refuse(const std::string& reason) {
+[[noreturn]] void turn_down(const std::string& reason) {
     throw error{status::bad_parameter, reason};
 }
 
 void check_name(const new_component_request& asked, const catalog& installed) {
     if (asked.name.size() > longest_name) {
-        refuse(fmt::format("a component's name has at most {} characters", longest_name));
+        turn_down(fmt::format("a component's name has at most {} characters", longest_name));
     }
     if (!conformance::is_valid_name(asked.name)) {
-        refuse(
+        turn_down(
             fmt::format("{:?} cannot be a component's name; start with a letter from a to z, "
                         "and go on with those, digits or _",
                         asked.name));
     }
     if ((asked.name + '_').starts_with("base_")) {
-        refuse(fmt::format("{}_base_* are the framework's own parameters; choose another name",
-                           asked.framework));
+        turn_down(fmt::format("{}_base_* are the framework's own parameters; choose another name",
+                              asked.framework));
     }
     for (const component_info& one : installed.components) {
         if (one.framework != asked.framework || one.name != asked.name) continue;
-        refuse(fmt::format("{}/{} exists already ({}); choose another name", one.framework,
-                           one.name, one.file));
+        turn_down(fmt::format("{}/{} exists already ({}); choose another name", one.framework,
+                              one.name, one.file));
     }
 }
 
@@ -95,7 +95,8 @@ void write_folder(const std::string& name, const file_set& files) {
 
     // rename() would replace an empty folder, and NFS lacks RENAME_NOREPLACE.
     if (::mkdir(name.c_str(), S_IRWXU) != 0) {
-        if (errno == EEXIST) refuse(name + " exists already; choose another name, or move it away");
+        if (errno == EEXIST)
+            turn_down(name + " exists already; choose another name, or move it away");
         throw_errno("cannot make the folder " + name);
     }
     if (::rename(draft.c_str(), name.c_str()) != 0) {

@@ -104,6 +104,10 @@ struct link_end final : wire_end, link_events {
         is_calling = false;
     }
 
+    void accept() {
+        calling([&] { link->accept(*queue_pair, listeners_terms, *this); });
+    }
+
     void hang_up() noexcept {
         is_over = true;
         link.reset();
@@ -158,9 +162,9 @@ struct handshake {
     bool has_arrived = false;
 };
 
-class trial {
+class manager_trial {
 public:
-    explicit trial(const subject& tested) : tested_{tested} {
+    explicit manager_trial(const subject& tested) : tested_{tested} {
         const std::lock_guard lock{host_.serial};
         site_->on_request = [this](cpc& by, std::unique_ptr<cpc_link> link,
                                    const connection_request& request) {
@@ -171,7 +175,7 @@ public:
         listener_ = tested.make<cpc>(host_.owner, *site_);
         published_ = listener_->address();
     }
-    ~trial() {
+    ~manager_trial() {
         const std::lock_guard lock{host_.serial};
         handshakes_.clear();
         listener_.reset();
@@ -182,7 +186,9 @@ public:
         const std::lock_guard lock{host_.serial};
         const auto serial = static_cast<std::uint32_t>(handshakes_.size());
         handshake& it = handshakes_.emplace_back(*site_->port.device, verdict);
-        it.request = {token::random(), {0xa1a2'a3a4, 0xb1b2'b3b4}, serial, callers_terms};
+        it.request = {token::random(), {0xa1a2'a3a4, 0xb1b2'b3b4},
+                      serial,          callers_terms,
+                      0xc1c2'c3c4,     verdict ? errand::leave : errand::connect};
         it.caller.calling([&] {
             it.caller.link = caller_->connect(site_->port.address, bytes{published_}, it.request,
                                               *it.caller.queue_pair, it.caller);
@@ -240,6 +246,8 @@ public:
         locked([&] { listener_.reset(); });
     }
 
+    bool defers_answers = false;
+
 private:
     /// Borrows what the transport offers its own manager.
     subject observed() {
@@ -258,9 +266,8 @@ private:
         handshake& it = handshakes_[request.serial];
         if (std::exchange(it.has_arrived, true)) return link->refuse(refusal::crossed);
         if (it.planned_refusal) return link->refuse(*it.planned_refusal);
-        link_end& end = it.listener;
-        end.link = std::move(link);
-        end.calling([&] { end.link->accept(*end.queue_pair, listeners_terms, end); });
+        it.listener.link = std::move(link);
+        if (!defers_answers) it.listener.accept();
     }
 
     const subject& tested_;
@@ -273,21 +280,22 @@ private:
 };
 
 void connects(const subject& tested) {
-    trial it{tested};
+    manager_trial it{tested};
     it.complete(it.call());
 }
 
 void connects_many(const subject& tested) {
-    trial it{tested};
+    manager_trial it{tested};
     std::array<handshake*, 8> calls{};
     for (handshake*& each : calls) each = &it.call();
     for (handshake* const each : calls) it.complete(*each);
 }
 
 void refuses(const subject& tested) {
-    trial it{tested};
-    for (const refusal why : {refusal::stranger, refusal::crossed, refusal::shortage,
-                              refusal::unable, refusal::closing}) {
+    manager_trial it{tested};
+    for (const refusal why :
+         {refusal::stranger, refusal::crossed, refusal::shortage, refusal::unable, refusal::closing,
+          refusal::busy, refusal::noted, refusal::given_up}) {
         const link_end& caller = it.call(why).caller;
         it.await([&] { return caller.is_over; }, "refused() did not come");
         require(caller.refused_as == why, "the caller did not hear the reason that was given");
@@ -295,7 +303,7 @@ void refuses(const subject& tested) {
 }
 
 void hangs_up(const subject& tested) {
-    trial it{tested};
+    manager_trial it{tested};
     for (const bool caller_leaves : {true, false}) {
         handshake& connected = it.complete(it.call());
         link_end& leaver = caller_leaves ? connected.caller : connected.listener;
@@ -306,7 +314,7 @@ void hangs_up(const subject& tested) {
 }
 
 void abandons(const subject& tested) {
-    trial it{tested};
+    manager_trial it{tested};
     for (int pause = 0; pause < 8; ++pause) {
         link_end& caller = it.call().caller;
         std::this_thread::sleep_for(std::chrono::microseconds{(1 << pause) * 20});
@@ -315,8 +323,26 @@ void abandons(const subject& tested) {
     it.complete(it.call());
 }
 
+void defers(const subject& tested) {
+    manager_trial it{tested};
+    it.defers_answers = true;
+    handshake& patient = it.call();
+    handshake& impatient = it.call();
+    it.await([&] { return patient.has_arrived && impatient.has_arrived; },
+             "a request did not arrive");
+    it.locked([&] { impatient.caller.hang_up(); });
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    it.locked([&] {
+        patient.listener.accept();
+        impatient.listener.accept();
+    });
+    it.complete(patient);
+    it.await([&] { return impatient.listener.is_over; },
+             "accepting a caller that had left did not fail");
+}
+
 void finds_nobody(const subject& tested) {
-    trial it{tested};
+    manager_trial it{tested};
     it.stop_listening();
     const link_end& caller = it.call().caller;
     it.await([&] { return caller.is_over; }, "the attempt did not fail");
@@ -326,19 +352,19 @@ void carries(const subject& tested) {
     check_delivery(through_verbs(tested));
 }
 
-constexpr std::array rules{
-    rule{"connects", "Request and terms arrive intact, and the queue pairs work", connects},
-    rule{"many", "Several attempts can be under way at once", connects_many},
-    rule{"refuses", "The caller hears each reason for a refusal", refuses},
-    rule{"leaves", "Destroying either end of a connection tells the other", hangs_up},
-    rule{"abandons", "An attempt may be destroyed at any stage, and is then mute", abandons},
-    rule{"absence", "Calling a listener that is gone fails", finds_nobody},
-    rule{"carries", "Ranks that all call at once get their messages through", carries},
-};
-
 } // namespace
 
 std::span<const rule> cpc_rules() {
+    static constexpr std::array rules{
+        rule{"connects", "Request and terms arrive intact, and the queue pairs work", connects},
+        rule{"many", "Several attempts can be under way at once", connects_many},
+        rule{"refuses", "The caller hears each reason for a refusal", refuses},
+        rule{"leaves", "Destroying either end of a connection tells the other", hangs_up},
+        rule{"abandons", "An attempt may be destroyed at any stage, and is then mute", abandons},
+        rule{"defers", "A request can be answered later, even if its caller left", defers},
+        rule{"absence", "Calling a listener that is gone fails", finds_nobody},
+        rule{"carries", "Ranks that all call at once get their messages through", carries},
+    };
     return rules;
 }
 

@@ -27,9 +27,10 @@ subject with_promise_if_needed(const subject& tested) {
     }
 }
 
-class trial {
+class monitor_trial {
 public:
-    explicit trial(const subject& tested) : owner_{with_promise_if_needed(tested).options} {}
+    explicit monitor_trial(const subject& tested)
+        : owner_{with_promise_if_needed(tested).options} {}
 
     /// The serial number of the buffer's pin.
     std::size_t use(const page_area& buffer) { return pins_.use(pool_, buffer.all()).serial; }
@@ -61,7 +62,7 @@ private:
 
 void watches(const subject& tested) {
     const page_area buffer{buffer_pages};
-    trial it{tested};
+    monitor_trial it{tested};
     tested.await([&] { return it.hits(buffer); }, "no use of a buffer was a hit");
     it.notices(buffer, page_area::replace);
     tested.await([&] { return it.hits(buffer); }, "after a loss, no use was a hit again");
@@ -69,7 +70,7 @@ void watches(const subject& tested) {
 
 void unmapping(const subject& tested) {
     const page_area buffer{buffer_pages};
-    trial{tested}.notices(buffer, [](std::span<std::byte> page) {
+    monitor_trial{tested}.notices(buffer, [](std::span<std::byte> page) {
         check_errno(::munmap(page.data(), page.size()), "munmap");
         page_area::replace(page);
     });
@@ -77,7 +78,7 @@ void unmapping(const subject& tested) {
 
 void discarding(const subject& tested) {
     const page_area buffer{buffer_pages};
-    trial{tested}.notices(buffer, [](std::span<std::byte> page) {
+    monitor_trial{tested}.notices(buffer, [](std::span<std::byte> page) {
         check_errno(::madvise(page.data(), page.size(), MADV_DONTNEED), "madvise");
     });
 }
@@ -85,7 +86,7 @@ void discarding(const subject& tested) {
 void moving(const subject& tested) {
     const page_area buffer{buffer_pages};
     const page_area elsewhere{1};
-    trial{tested}.notices(buffer, [&](std::span<std::byte> page) {
+    monitor_trial{tested}.notices(buffer, [&](std::span<std::byte> page) {
         if (::mremap(page.data(), page.size(), page.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
                      elsewhere.all().data()) == MAP_FAILED) {
             throw_errno("mremap");
@@ -101,23 +102,22 @@ void truncating(const subject& tested) {
     };
     resize(buffer_pages);
     const page_area buffer{buffer_pages, file.get()};
-    trial{tested}.notices(buffer, [&](std::span<std::byte> /*among those lost*/) {
+    monitor_trial{tested}.notices(buffer, [&](std::span<std::byte> /*among those lost*/) {
         resize(0);
         resize(buffer_pages);
     });
 }
 
-constexpr std::array rules{
-    rule{"watches", "It watches private pages, and reports mmap over them", watches},
-    rule{"munmap", "It reports watched pages that are unmapped", unmapping},
-    rule{"madvise", "It reports watched pages that are discarded", discarding},
-    rule{"mremap", "It reports watched pages that are moved", moving},
-    rule{"files", "It reports a file's lost pages, or does not watch them", truncating},
-};
-
 } // namespace
 
 std::span<const rule> memory_rules() {
+    static constexpr std::array rules{
+        rule{"watches", "It watches private pages, and reports mmap over them", watches},
+        rule{"munmap", "It reports watched pages that are unmapped", unmapping},
+        rule{"madvise", "It reports watched pages that are discarded", discarding},
+        rule{"mremap", "It reports watched pages that are moved", moving},
+        rule{"files", "It reports a file's lost pages, or does not watch them", truncating},
+    };
     return rules;
 }
 

@@ -15,8 +15,8 @@ constexpr std::size_t many_pages = 256;
 constexpr std::size_t few_pins = 4;
 constexpr access_rights writing = access_rights::local_write;
 
-struct trial {
-    explicit trial(const subject& tested)
+struct pool_trial {
+    explicit pool_trial(const subject& tested)
         : owner{tested.options}, pool{tested.make<mpool>(owner, mpool_resources{pins})} {}
 
     /// Uses every other page, so that no two regions touch.
@@ -31,7 +31,7 @@ struct trial {
 };
 
 void covers(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     const std::size_t page = page_size();
     for (const std::size_t start : {std::size_t{0}, std::size_t{1}, page - 1, page}) {
         for (const std::size_t length : {std::size_t{1}, page, page + 1, 3 * page}) {
@@ -41,7 +41,7 @@ void covers(const subject& tested) {
 }
 
 void grants(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     const pin_record first = it.pins.use(*it.pool, it.area.page(0), access_rights::remote_read);
     require(allows(access_rights::remote_read | writing, first.rights),
             "memory that peers were only to read was opened to their writes");
@@ -51,14 +51,14 @@ void grants(const subject& tested) {
 
 void evicts(const subject& tested) {
     for (const int cause : {ENOMEM, EAGAIN}) {
-        trial it{tested};
+        pool_trial it{tested};
         it.pins.refuse_past(few_pins, cause);
         it.use_many();
     }
 }
 
 void holds(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     it.pins.refuse_past(few_pins, ENOMEM);
     const lease held{*it.pool, it.area.page(0), writing};
     const std::size_t serial = it.pins.behind(held, it.area.page(0), writing).serial;
@@ -69,7 +69,7 @@ void holds(const subject& tested) {
 }
 
 void runs_out(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     it.pins.refuse_past(1, ENOMEM);
     {
         const lease held{*it.pool, it.area.page(0), writing};
@@ -82,7 +82,7 @@ void runs_out(const subject& tested) {
 }
 
 void faults(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     it.pins.use(*it.pool, it.area.page(0));
     const std::size_t before = it.pins.bytes();
     it.pins.refuse_past(0, EFAULT);
@@ -93,7 +93,7 @@ void faults(const subject& tested) {
 
 void fits(const subject& tested) {
     const std::size_t budget = many_pages / 8 * page_size();
-    trial it{tested.with("memory_budget", std::to_string(budget))};
+    pool_trial it{tested.with("memory_budget", std::to_string(budget))};
     it.use_many();
     require(it.pins.peak() <= budget, "it pinned " + format_size(it.pins.peak()) +
                                           " under a budget of " + format_size(budget));
@@ -101,7 +101,7 @@ void fits(const subject& tested) {
 
 void stays_fresh(const subject& tested) {
     for (const bool reports : {false, true}) {
-        trial it{tested.with("memory_host_reports", reports ? "true" : "false")};
+        pool_trial it{tested.with("memory_host_reports", reports ? "true" : "false")};
         const std::span<std::byte> buffer = it.area.all().first(3 * page_size());
         const std::span<std::byte> middle = it.area.page(1);
         it.pins.use(*it.pool, buffer);
@@ -115,7 +115,7 @@ void stays_fresh(const subject& tested) {
 }
 
 void unpins(const subject& tested) {
-    trial it{tested};
+    pool_trial it{tested};
     it.use_many();
     it.pool.reset();
     require(it.pins.bytes() == 0, format_size(it.pins.bytes()) + " stayed pinned");
@@ -123,7 +123,7 @@ void unpins(const subject& tested) {
 
 void serves_threads(const subject& tested) {
     constexpr unsigned threads = 4;
-    trial it{tested};
+    pool_trial it{tested};
     it.pins.refuse_past(4 * threads, ENOMEM);
     std::vector<std::jthread> users;
     for (unsigned seed = 1; seed <= threads; ++seed) {
@@ -140,22 +140,21 @@ void serves_threads(const subject& tested) {
     it.use_many();
 }
 
-constexpr std::array rules{
-    rule{"covers", "A region is pinned, in whole pages, and covers the memory", covers},
-    rule{"rights", "A region has the rights asked for, and peers get no more", grants},
-    rule{"evicts", "ENOMEM and EAGAIN make it evict idle regions and retry", evicts},
-    rule{"holds", "A region stays pinned until its last holder releases it", holds},
-    rule{"shortage", "With nothing to evict, it returns out_of_resource", runs_out},
-    rule{"faults", "EFAULT gives bad_address, and evicts nothing", faults},
-    rule{"budget", "It stays within memory_budget", fits},
-    rule{"fresh", "It never gives a registration whose pages have gone", stays_fresh},
-    rule{"unpins", "Its destructor unpins everything", unpins},
-    rule{"threads", "Many threads may use it at once", serves_threads},
-};
-
 } // namespace
 
 std::span<const rule> mpool_rules() {
+    static constexpr std::array rules{
+        rule{"covers", "A region is pinned, in whole pages, and covers the memory", covers},
+        rule{"rights", "A region has the rights asked for, and peers get no more", grants},
+        rule{"evicts", "ENOMEM and EAGAIN make it evict idle regions and retry", evicts},
+        rule{"holds", "A region stays pinned until its last holder releases it", holds},
+        rule{"shortage", "With nothing to evict, it returns out_of_resource", runs_out},
+        rule{"faults", "EFAULT gives bad_address, and evicts nothing", faults},
+        rule{"budget", "It stays within memory_budget", fits},
+        rule{"fresh", "It never gives a registration whose pages have gone", stays_fresh},
+        rule{"unpins", "Its destructor unpins everything", unpins},
+        rule{"threads", "Many threads may use it at once", serves_threads},
+    };
     return rules;
 }
 

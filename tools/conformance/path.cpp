@@ -30,15 +30,15 @@ struct inquiry {
     bool is_dropped = false;
 };
 
-class trial {
+class resolver_trial {
 public:
-    explicit trial(const subject& tested) : tested_{tested}, owner_{tested.options} {
+    explicit resolver_trial(const subject& tested) : tested_{tested}, owner_{tested.options} {
         const std::lock_guard lock{guard};
         if (source_.link == link_layer::infiniband) cache_.emplace(owner_, source_).drop_port();
         resolver_ = tested.make<path_resolver>(
             owner_, path_resources{source_, guard, cache_ ? &*cache_ : nullptr});
     }
-    ~trial() {
+    ~resolver_trial() {
         const std::lock_guard lock{guard};
         ask(neighbour(UINT8_MAX)); // A resolver may be destroyed with work in hand.
         inquiries_.clear();
@@ -128,11 +128,11 @@ public:
 constexpr std::uint8_t many_searches = 16;
 
 void finds(const subject& tested) {
-    trial{tested}.find_own_port();
+    resolver_trial{tested}.find_own_port();
 }
 
 void ends(const subject& tested) {
-    trial it{tested};
+    resolver_trial it{tested};
     {
         const std::lock_guard lock{it.guard};
         for (std::uint8_t step = 0; step < many_searches; ++step) it.ask(it.neighbour(step / 2));
@@ -142,7 +142,7 @@ void ends(const subject& tested) {
 }
 
 void cancels(const subject& tested) {
-    trial it{tested};
+    resolver_trial it{tested};
     {
         const std::lock_guard lock{it.guard};
         for (std::uint8_t step = 0; step < many_searches; ++step) {
@@ -156,7 +156,7 @@ void cancels(const subject& tested) {
 }
 
 void reenters(const subject& tested) {
-    trial it{tested};
+    resolver_trial it{tested};
     {
         const std::lock_guard lock{it.guard};
         it.ask(it.neighbour(1), [&it](inquiry& ended) {
@@ -168,16 +168,15 @@ void reenters(const subject& tested) {
     it.await_all();
 }
 
-constexpr std::array rules{
-    rule{"finds", "It finds a valid path from the port to itself", finds},
-    rule{"ends", "Each search ends once, with the right path or a cause", ends},
-    rule{"cancels", "A search that is destroyed is mute, and the others go on", cancels},
-    rule{"reenters", "A handler may destroy its own search and start more", reenters},
-};
-
 } // namespace
 
 std::span<const rule> path_rules() {
+    static constexpr std::array rules{
+        rule{"finds", "It finds a valid path from the port to itself", finds},
+        rule{"ends", "Each search ends once, with the right path or a cause", ends},
+        rule{"cancels", "A search that is destroyed is mute, and the others go on", cancels},
+        rule{"reenters", "A handler may destroy its own search and start more", reenters},
+    };
     return rules;
 }
 

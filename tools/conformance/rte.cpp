@@ -19,9 +19,9 @@ bytes address_of(std::uint32_t rank, std::uint32_t round) {
     return address;
 }
 
-class trial {
+class launcher_trial {
 public:
-    explicit trial(const subject& tested)
+    explicit launcher_trial(const subject& tested)
         : owner_{tested.options}, launcher{tested.make<rte>(owner_, as_host())} {}
 
     void publish() const { launcher->publish(address_of(shape.self.rank, round_)); }
@@ -56,14 +56,14 @@ public:
 };
 
 void exchanges(const subject& tested) {
-    const trial it{tested};
+    const launcher_trial it{tested};
     it.publish();
     it.find_everyone();
     it.find_everyone();
 }
 
 void has_shape(const subject& tested) {
-    const trial it{tested};
+    const launcher_trial it{tested};
     const job_shape& job = it.shape;
     require(job.self.rank < job.ranks,
             fmt::format("it is rank {} of only {}", job.self.rank, job.ranks));
@@ -75,7 +75,7 @@ void has_shape(const subject& tested) {
 }
 
 void refuses_strangers(const subject& tested) {
-    const trial it{tested};
+    const launcher_trial it{tested};
     it.publish();
     try {
         it.launcher->lookup({it.shape.self.job, it.shape.ranks});
@@ -86,24 +86,24 @@ void refuses_strangers(const subject& tested) {
 }
 
 void keeps_apart(const subject& tested) {
-    const trial first{tested};
+    const launcher_trial first{tested};
     first.publish();
-    const trial second{tested};
+    const launcher_trial second{tested};
     second.publish();
     first.find_everyone();
     second.find_everyone();
 }
 
-constexpr std::array rules{
-    rule{"exchanges", "lookup() gives exactly the bytes that a rank published", exchanges},
-    rule{"shape", "The rank lies within the job, and the shape never changes", has_shape},
-    rule{"strangers", "lookup() throws for a rank that the job does not have", refuses_strangers},
-    rule{"instances", "Each rank's Nth instance finds the others' Nth", keeps_apart},
-};
-
 } // namespace
 
 std::span<const rule> rte_rules() {
+    static constexpr std::array rules{
+        rule{"exchanges", "lookup() gives exactly the bytes that a rank published", exchanges},
+        rule{"shape", "The rank lies within the job, and the shape never changes", has_shape},
+        rule{"strangers", "lookup() throws for a rank that the job does not have",
+             refuses_strangers},
+        rule{"instances", "Each rank's Nth instance finds the others' Nth", keeps_apart},
+    };
     return rules;
 }
 

@@ -234,21 +234,6 @@ void reaches_memory(const subject& tested) {
     }
 }
 
-constexpr std::array rules{
-    rule{"channels", "A peer has one channel, which can answer before reach()", answers},
-    rule{"delivers", "Messages arrive whole and in order, though all call at once", check_delivery},
-    rule{"commits", "commit() needs no further call; unused reservations lapse", commits},
-    rule{"fills", "A channel that nobody reads fills up, and loses nothing", fills},
-    rule{"wakes", "wake() reaches a busy peer, even over a full channel", wakes},
-    rule{"holds", "hold_back() stops a peer's messages until undone or woken", holds_back},
-    rule{"admits", "A caller with a wrong token is turned away, and learns so", admits},
-    rule{"death", "A peer that vanishes is lost, once and with a reason", notices_death},
-    rule{"absence", "A peer that is gone before the first message is lost", gives_up},
-    rule{"breaks", "The peer notices break_off()", breaks_off},
-    rule{"closes", "After close(), the peer gets every message, and no error", closes},
-    rule{"rdma", "Gets and puts move the bytes, or else are not offered", reaches_memory},
-};
-
 } // namespace
 
 void check_delivery(const subject& tested) {
@@ -281,6 +266,21 @@ void check_delivery(const subject& tested) {
 }
 
 std::span<const rule> transport_rules() {
+    static constexpr std::array rules{
+        rule{"channels", "A peer has one channel, which can answer before reach()", answers},
+        rule{"delivers", "Messages arrive whole and in order, though all call at once",
+             check_delivery},
+        rule{"commits", "commit() needs no further call; unused reservations lapse", commits},
+        rule{"fills", "A channel that nobody reads fills up, and loses nothing", fills},
+        rule{"wakes", "wake() reaches a busy peer, even over a full channel", wakes},
+        rule{"holds", "hold_back() stops a peer's messages until undone or woken", holds_back},
+        rule{"admits", "A caller with a wrong token is turned away, and learns so", admits},
+        rule{"death", "A peer that vanishes is lost, once and with a reason", notices_death},
+        rule{"absence", "A peer that is gone before the first message is lost", gives_up},
+        rule{"breaks", "The peer notices break_off()", breaks_off},
+        rule{"closes", "After close(), the peer gets every message, and no error", closes},
+        rule{"rdma", "Gets and puts move the bytes, or else are not offered", reaches_memory},
+    };
     return rules;
 }
 
