@@ -40,7 +40,7 @@ milliseconds lane_rules::length(unsigned level) const {
     return std::min<milliseconds>(first_ * (std::int64_t{1} << level), longest_);
 }
 
-std::optional<lease> lane_rules::take(path_cache::lane& lane, time_point now) {
+std::optional<lane_lease> lane_rules::take(path_cache::lane& lane, time_point now) {
     std::uint64_t found = lane;
     const auto last = lane_state::from(found);
     const milliseconds left = last.until - since_1970(now);
@@ -56,10 +56,10 @@ std::optional<lease> lane_rules::take(path_cache::lane& lane, time_point now) {
     const milliseconds granted{std::uniform_int_distribution{(full + 1) / 2, full}(jitter_)};
     const std::uint64_t word = lane_state{since_1970(now) + granted, level, true}.word();
     if (!lane.compare_exchange_strong(found, word)) return std::nullopt;
-    return lease{word, now};
+    return lane_lease{word, now};
 }
 
-void lane_rules::release(path_cache::lane& lane, const lease& held, time_point now) const {
+void lane_rules::release(path_cache::lane& lane, const lane_lease& held, time_point now) const {
     // Even after jitter, twice the time that this answer took.
     const auto needed = std::min<time_point::duration>(4 * (now - held.taken), longest_);
     unsigned level = 0;

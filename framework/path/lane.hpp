@@ -17,7 +17,7 @@ inline constexpr int default_lanes = 4;
 inline constexpr std::chrono::milliseconds default_first_lease{500};
 inline constexpr std::chrono::milliseconds default_longest_lease{4000};
 
-struct lease {
+struct lane_lease {
     std::uint64_t word; ///< What the lane holds for as long as the lease stands.
     path_cache::clock::time_point taken;
 };
@@ -29,10 +29,10 @@ public:
     /// The lengths of leases, each of which jitter cuts by up to a half.
     lane_rules(std::chrono::milliseconds first, std::chrono::milliseconds longest);
 
-    [[nodiscard]] std::optional<lease> take(path_cache::lane& lane, time_point now);
+    [[nodiscard]] std::optional<lane_lease> take(path_cache::lane& lane, time_point now);
 
     /// Frees the lane after an answer. The next lease allows for one that is as slow.
-    void release(path_cache::lane& lane, const lease& held, time_point now) const;
+    void release(path_cache::lane& lane, const lane_lease& held, time_point now) const;
 
 private:
     [[nodiscard]] std::chrono::milliseconds length(unsigned level) const;

@@ -32,7 +32,7 @@ private:
     path_destination destination_;
     bool may_use_cache_;
     lane_rules rules_{default_first_lease, default_longest_lease};
-    std::optional<lease> held_;
+    std::optional<lane_lease> held_;
     std::chrono::microseconds pause_{50};
     subscription timer_;
 };

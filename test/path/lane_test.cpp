@@ -28,7 +28,7 @@ struct Lane : testing::Test {
     lane_rules rules{100ms, 800ms};
     path_cache::lane lane{0};
     lane_rules::time_point now{std::chrono::years{50}};
-    lease held{};
+    lane_lease held{};
 };
 
 TEST_F(Lane, LeasesDoubleWhileNobodyAnswers) {
@@ -61,7 +61,7 @@ TEST_F(Lane, ASlowAnswerMakesTheNextLeaseLonger) {
 
 TEST_F(Lane, OneWhoLostItsLeaseCannotFreeTheNext) {
     wait_and_take();
-    const lease lost = held;
+    const lane_lease lost = held;
     wait_and_take();
     rules.release(lane, lost, now);
     EXPECT_FALSE(rules.take(lane, now));

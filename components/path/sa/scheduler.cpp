@@ -131,7 +131,7 @@ path_result scheduler::record(const query& asked, const answer& received) {
 
 void scheduler::advance(unsigned lane) {
     auto& line = waiting_[lane];
-    std::optional<lease> held;
+    std::optional<lane_lease> held;
     while (!line.empty()) {
         if (line.front().handler.expired()) {
             line.pop_front();
@@ -168,7 +168,7 @@ std::optional<path_result> scheduler::outcome(const search& waiting) const {
                              params_.timeout.count())};
 }
 
-void scheduler::ask(unsigned lane, const path_destination& destination, const lease& held) {
+void scheduler::ask(unsigned lane, const path_destination& destination, const lane_lease& held) {
     // An answer is still welcome after its lease has run out.
     const std::uint32_t id = next_id_++;
     administrator_.send(id, destination, params_.timeout);

@@ -44,7 +44,7 @@ private:
     struct query {
         path_destination destination;
         unsigned lane;
-        lease held;
+        lane_lease held;
         std::uint16_t sm_lid;
         clock::time_point expiry;
     };
@@ -61,7 +61,7 @@ private:
     [[nodiscard]] path_result record(const query& asked, const answer& received);
     void advance(unsigned lane);
     [[nodiscard]] std::optional<path_result> outcome(const search& waiting) const;
-    void ask(unsigned lane, const path_destination& destination, const lease& held);
+    void ask(unsigned lane, const path_destination& destination, const lane_lease& held);
     void end_first(unsigned lane, path_result result);
 
     query_params params_;
