@@ -14,38 +14,25 @@
 
 #include "tools/commands.hpp"
 #include "tools/json.hpp"
+#include "tools/scratch_folder.hpp"
 #include "tools/terminal.hpp"
 
 namespace moor::tools {
 namespace {
 
-/// Keeps the trials' ledger and path cache apart from those of running jobs, and then goes away.
-class scratch_folder {
-public:
-    scratch_folder(const std::string& parent, examination& found)
-        : path_{parent.empty() ? parent : parent + "/moor-doctor-XXXXXX"} {
-        made_ = ::mkdtemp(path_.data()) != nullptr;
-        if (made_) return;
+/// Keeps the trials' ledger and path cache apart from those of running jobs.
+std::unique_ptr<scratch_folder> make_scratch(const std::string& parent, examination& found) {
+    try {
+        return std::make_unique<scratch_folder>(parent);
+    } catch (const error& failure) {
         found.add({area::cache, severity::warning,
-                   fmt::format("Cannot write in {:?}: {}. Processes cannot give pinned memory back "
-                               "to each other, and moor top cannot see them.",
-                               parent, std::generic_category().message(errno)),
+                   fmt::format("Processes cannot give pinned memory back to each other, and moor "
+                               "top cannot see them: {}",
+                               failure.what()),
                    "Set node_directory to a writable folder that is local to the node."});
-        path_ = parent;
+        return nullptr;
     }
-    scratch_folder(const scratch_folder&) = delete;
-    scratch_folder& operator=(const scratch_folder&) = delete;
-    ~scratch_folder() {
-        std::error_code ignored;
-        if (made_) std::filesystem::remove_all(path_, ignored);
-    }
-
-    [[nodiscard]] const std::string& path() const noexcept { return path_; }
-
-private:
-    std::string path_;
-    bool made_ = false;
-};
+}
 
 void note_message(const help_message& message, examination& found) {
     if (message.topic == "skipped-plugin") return; // The catalog has those, and the quiet ones.
@@ -102,8 +89,8 @@ node_file_params check_settings(runtime_options& options, examination& found) {
     return {};
 }
 
-runtime_options for_trials(runtime_options options, const scratch_folder& folder, trials& tried) {
-    options.settings.push_back({"node_directory", folder.path()});
+runtime_options for_trials(runtime_options options, const std::string& folder, trials& tried) {
+    options.settings.push_back({"node_directory", folder});
     options.settings.push_back({"stats", "0"});
     options.sink = [sink = options.sink](const help_message& message) {
         if (message.topic != "overridden-parameter") sink(message); // It may be of those two.
@@ -138,9 +125,9 @@ std::vector<finding> examination::findings() const {
 int run(const doctor_request& asked, runtime_options options) {
     examination found;
     trials tried;
-    std::optional<scratch_folder> folder;
-    folder.emplace(check_settings(options, found).directory, found);
-    context owner{for_trials(std::move(options), *folder, tried)};
+    const std::string shared = check_settings(options, found).directory;
+    std::unique_ptr<scratch_folder> folder = make_scratch(shared, found);
+    context owner{for_trials(std::move(options), folder ? folder->path() : shared, tried)};
     const std::unique_ptr<rte> launcher = find_launcher(owner, found);
 
     const patient node{owner, launcher ? launcher->shape() : job_shape{}, node_has_adapter()};

@@ -11,8 +11,9 @@ namespace moor::tools {
 /// A new, private folder, which goes away with all that is in it.
 class scratch_folder {
 public:
-    explicit scratch_folder(const std::filesystem::path& parent) : path_{parent / ".moor-XXXXXX"} {
-        if (::mkdtemp(path_.data()) == nullptr) throw_errno("cannot write in " + parent.string());
+    explicit scratch_folder(const std::string& parent)
+        : path_{parent.empty() ? parent : parent + "/.moor-XXXXXX"} {
+        if (::mkdtemp(path_.data()) == nullptr) throw_errno("cannot write in \"" + parent + '"');
     }
     scratch_folder(const scratch_folder&) = delete;
     scratch_folder& operator=(const scratch_folder&) = delete;
