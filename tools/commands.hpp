@@ -11,6 +11,13 @@
 
 namespace moor::tools {
 
+struct bench_request {
+    std::vector<std::size_t> sizes{8, 64, 1_KiB, 8_KiB, 64_KiB, 1_MiB, 8_MiB};
+    std::chrono::milliseconds time{50};
+    bool json = false;
+};
+int run(const bench_request& asked, runtime_options options);
+
 struct check_component_request {
     std::string framework;
     std::string name;

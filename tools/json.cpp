@@ -6,6 +6,7 @@
 #include <moor/build_options.hpp>
 #include <moor/census.hpp>
 
+#include "tools/bench.hpp"
 #include "tools/conformance/suite.hpp"
 #include "tools/doctor.hpp"
 #include "tools/plan.hpp"
@@ -107,7 +108,36 @@ json json_of(const shared_finding& one) {
             {"hosts", one.hosts}};
 }
 
+json json_of(std::optional<seconds> time) {
+    return time ? json(time->count()) : json{};
+}
+
+json json_of(const size_figures& one) {
+    const auto per_second = [&](std::size_t count) {
+        return one.streamed ? json(static_cast<double>(count) / one.streamed->count()) : json{};
+    };
+    return {{"bytes", one.size},
+            {"latency_seconds", json_of(one.latency)},
+            {"messages_per_second", per_second(1)},
+            {"bytes_per_second", per_second(one.size)},
+            {"get_seconds", one.get.count()},
+            {"put_seconds", one.put.count()}};
+}
+
 } // namespace
+
+void print_json(const bench_figures& found) {
+    json sizes = json::array();
+    for (const size_figures& one : found.sizes) sizes.push_back(json_of(one));
+    print({{"transport", found.transport},
+           {"partner_rank", value_if(found.partner.has_value(), found.partner.value_or(0))},
+           {"sizes", sizes},
+           {"connection_seconds", found.connection.count()},
+           {"atomic_seconds", found.atomic.count()},
+           {"cache_hit_seconds", found.cache_hit.count()},
+           {"cache_miss_seconds", found.cache_miss.count()},
+           {"pin_seconds", json_of(found.pin)}});
+}
 
 void print_json(const catalog& found) {
     print(json_of(found));

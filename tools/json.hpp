@@ -15,10 +15,12 @@ namespace moor::tools {
 namespace conformance {
 struct ruling;
 }
+struct bench_figures;
 struct diagnosis;
 struct lookup;
 struct plan_summary;
 
+void print_json(const bench_figures& found);
 void print_json(const catalog& found);
 void print_json(const parameter_info& one);
 void print_json(const environment_changes& changes);

@@ -33,6 +33,26 @@ CLI::Option* add_value(CLI::App& options, const char* name, Field& field, const 
     return options.add_option_function<std::string>(name, read, help);
 }
 
+void declare_bench(CLI::App& options, bench_request& asked) {
+    const auto read_sizes = [&asked](const std::vector<std::string>& texts) {
+        asked.sizes.clear();
+        for (const std::string& text : texts) {
+            byte_size size{};
+            parse_option("--sizes", text, &size, {.min = 1, .max = 1024_MiB});
+            asked.sizes.push_back(size.bytes);
+        }
+    };
+    options
+        .add_option_function<std::vector<std::string>>(
+            "--sizes", read_sizes, "Sizes to time, such as 8,4k,1m; by default from 8 B to 8 MiB")
+        ->delimiter(',')
+        ->option_text("SIZE,...");
+    add_value(options, "--time", asked.time, "How long each measurement runs; by default 50ms",
+              {.min = 1})
+        ->option_text("TIME");
+    options.add_flag("--json", asked.json, "Print the figures as JSON");
+}
+
 void add_framework(CLI::App& options, std::string& framework) {
     options.add_option("FRAMEWORK", framework, "cpc, memory, mpool, path, rte or transport")
         ->required();
@@ -124,6 +144,15 @@ void declare_top(CLI::App& options, top_request& asked) {
 
 std::span<const subcommand> subcommands() {
     static const std::vector<subcommand> all{
+        {"bench",
+         "Measure latency, bandwidth and the costs of connecting and caching",
+         "Times messages, gets, puts and atomics between two processes on this node. Under a "
+         "launcher, it times them between the first rank and the last. Each figure is a median.\n"
+         "Latency is half a round trip. The message rate and bandwidth are those of a one-way "
+         "stream, and gets and puts go one at a time. A message holds at most 1 MiB.",
+         {"moor bench", "moor bench --mca transport verbs --sizes 8,1m --json",
+          "mpirun -n 2 --map-by node moor bench"},
+         define<bench_request, declare_bench>},
         {"check-component",
          "Check a component against its framework's rules",
          "Runs the conformance suite that moor's own components pass, and names each rule that is "

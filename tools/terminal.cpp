@@ -32,9 +32,9 @@ std::string printable(std::string_view text) {
 
 } // namespace
 
-std::optional<window_size> terminal_size() {
+std::optional<window_size> terminal_size(int output) {
     winsize size{};
-    if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || variable("TERM") == "dumb") return {};
+    if (::ioctl(output, TIOCGWINSZ, &size) != 0 || variable("TERM") == "dumb") return {};
     return size.ws_col == 0 || size.ws_row == 0 ? window_size{}
                                                 : window_size{size.ws_col, size.ws_row};
 }

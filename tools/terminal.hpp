@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include <unistd.h>
+
 #include <moor/catalog.hpp>
 
 namespace moor::tools {
@@ -16,7 +18,7 @@ struct window_size {
 };
 
 /// Empty unless the output is a terminal that takes control codes.
-std::optional<window_size> terminal_size();
+std::optional<window_size> terminal_size(int output = STDOUT_FILENO);
 bool wants_colour();
 
 /// How wide prose should be.

@@ -43,6 +43,11 @@ std::string statistics::used(const framework_id& framework) const {
     return joined(found == used_.end() ? std::set<std::string>{} : found->second);
 }
 
+std::string statistics::components_used(const framework_id& framework) const {
+    const std::lock_guard lock{mutex_};
+    return used(framework);
+}
+
 std::uint64_t statistics::copied() const {
     const std::lock_guard lock{mutex_};
     std::uint64_t total = copied_by_closed_;

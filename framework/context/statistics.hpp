@@ -42,6 +42,8 @@ public:
     void note_use(const framework_id& framework, const std::string& component);
     void note_connection(const std::string& manager);
 
+    /// Those of a framework, as the line lists them.
+    [[nodiscard]] std::string components_used(const framework_id& framework) const;
     [[nodiscard]] std::uint64_t copied() const;
     [[nodiscard]] std::uint64_t connections() const;
     [[nodiscard]] std::string line(std::size_t pinned_peak) const;
