@@ -24,6 +24,8 @@ std::string expected_output(const words& program) {
     return lines;
 }
 
+} // namespace
+
 std::vector<rank_stats> expect_carried(const outcome& result, std::size_t ranks,
                                        std::string_view transport) {
     auto stats = parse_stats(result.err);
@@ -41,8 +43,6 @@ std::vector<rank_stats> expect_carried(const outcome& result, std::size_t ranks,
     return stats;
 }
 
-} // namespace
-
 mpi_job scenario_job(const words& scenarios, std::size_t ranks,
                      std::map<std::string, std::string> settings) {
     words program{program_path()};
@@ -59,17 +59,15 @@ std::vector<rank_stats> run_healthy(const mpi_job& job, std::string_view transpo
     return expect_carried(result, job.ranks, transport);
 }
 
-void expect_netpipe_passes(const std::string& transport, std::size_t largest) {
-    const temporary_folder folder;
-    auto result = run_mpi({.program = {"NPopenmpi", "-i", "-n", "3", "-u", std::to_string(largest),
-                                       "-o", folder.path() / "np.out"},
-                           .settings = {{"stats", "1"}, {"transport", transport}}});
+void expect_spawning_works(const mpi_job& job) {
+    const auto result = run_mpi(job);
     SCOPED_TRACE(result);
-    // NetPIPE begins a line for each size, and ends it with the verdict.
-    EXPECT_GT(occurrences(result.err, " bytes "), 30);
-    EXPECT_EQ(occurrences(result.err, "Integrity check passed"),
-              occurrences(result.err, " bytes "));
-    expect_carried(result, 2, transport);
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.out, "spawn ok\n");
+    EXPECT_EQ(without_stats(result.err), "");
+    // The children have stats lines only if the job's settings reached them.
+    EXPECT_THAT(parse_stats(result.err),
+                AllOf(SizeIs(job.ranks + 4), Each(Field(&rank_stats::transport, Ne("none")))));
 }
 
 void expect_killed_rank_ends_job(const std::string& transport) {

@@ -17,8 +17,19 @@ mpi_job scenario_job(const words& scenarios, std::size_t ranks = 2,
 /// a connection manager, every connection must be that manager's.
 std::vector<rank_stats> run_healthy(const mpi_job& job, std::string_view transport);
 
+/// The same of a job that may print anything.
+std::vector<rank_stats> expect_carried(const outcome& result, std::size_t ranks,
+                                       std::string_view transport);
+
+/// For a job that runs the scenario "spawn".
+void expect_spawning_works(const mpi_job& job);
+
 /// NetPIPE checks every byte of messages up to `largest`, over `transport`.
 void expect_netpipe_passes(const std::string& transport, std::size_t largest);
+void expect_mpi4py_passes(const std::string& transport, std::size_t ranks);
+/// These check what they compute from matrices of this `order`.
+void expect_hpcc_passes(const std::string& transport, std::size_t ranks, int order);
+void expect_scalapack_passes(const std::string& transport, int order);
 
 /// A rank that dies in the middle of a transfer ends the job.
 void expect_killed_rank_ends_job(const std::string& transport);
@@ -34,11 +45,12 @@ struct scenario_group {
 
 /// Every scenario of a healthy job.
 inline std::vector<scenario_group> scenario_groups() {
-    return {{"Sizes", {"sizes", "datatypes", "send-modes"}},
+    return {{"Sizes",
+             {"sizes", "datatypes", "send-modes", "persistent", "cancel", "mprobe", "collectives"}},
             {"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
             {"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
-            {"OneSided", {"windows", "atomics", "busy-target"}},
-            {"Threads", {"threads"}},
+            {"OneSided", {"windows", "window-kinds", "accumulate", "atomics", "busy-target"}},
+            {"Threads", {"threads", "window-threads"}},
             {"Timing", {"greet", "late-receiver", "early-finalize"}}};
 }
 

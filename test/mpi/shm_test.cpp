@@ -1,4 +1,6 @@
 // MPI jobs over shared memory, on any machine.
+#include <sched.h>
+
 #include "test/mpi/scenario_job.hpp"
 #include "test/support/folders.hpp"
 
@@ -48,6 +50,33 @@ TEST(ShmJob, DeclinesAnotherVersionOfOpenMpi) {
 
 TEST(ShmJob, PassesNetpipe) {
     expect_netpipe_passes("shm", 8 << 20);
+}
+
+TEST(ShmJob, PassesMpi4py) {
+    expect_mpi4py_passes("shm", 3);
+}
+
+TEST(Mpirun, SpawnsMoreRanks) {
+    expect_spawning_works(scenario_job({"spawn"}));
+}
+
+TEST(Mpirun, SharesACoreThoughOpenMpiCountsEnoughSlots) {
+    auto job = scenario_job({"crowded"});
+    job.mpirun_options = {"--host", "localhost:2"};
+    command confined = command_for(job);
+    confined.arguments.insert(confined.arguments.begin(),
+                              {"taskset", "--cpu-list", std::to_string(::sched_getcpu())});
+    const outcome result = run(confined);
+    SCOPED_TRACE(result);
+    expect_carried(result, 2, "shm");
+}
+
+TEST(SlowPrograms, Hpcc) {
+    expect_hpcc_passes("shm", 4, 1000);
+}
+
+TEST(SlowPrograms, Scalapack) {
+    expect_scalapack_passes("shm", 400);
 }
 
 TEST(ShmJob, EndsWhenARankIsKilled) {

@@ -90,6 +90,24 @@ TEST_F(Limited, AKilledRankEndsTheJob) {
     expect_killed_rank_ends_job("verbs");
 }
 
+TEST_F(Limited, AJobSpawnsMoreRanks) {
+    expect_spawning_works(verbs_job({"spawn"}));
+}
+
+class SlowPrograms : public Limited {};
+
+TEST_F(SlowPrograms, Mpi4py) {
+    expect_mpi4py_passes("verbs", 2);
+}
+
+TEST_F(SlowPrograms, Hpcc) {
+    expect_hpcc_passes("verbs", 2, 200);
+}
+
+TEST_F(SlowPrograms, Scalapack) {
+    expect_scalapack_passes("verbs", 50);
+}
+
 // As root.
 
 /// Two nodes of two ranks, made from host names. Each rank may lock 2 MiB.
@@ -109,15 +127,36 @@ protected:
 };
 
 TEST_F(TwoNodes, MixSharedMemoryAndVerbs) {
-    EXPECT_THAT(
-        run_healthy(spread(scenario_job({"greet", "alltoallv", "remapped"}, 4)), "shm,verbs"),
-        Each(pins_at_most(2_MiB)));
+    EXPECT_THAT(run_healthy(spread(scenario_job({"greet", "alltoallv", "remapped", "atomics"}, 4)),
+                            "shm,verbs"),
+                Each(pins_at_most(2_MiB)));
 }
 
 TEST_F(TwoNodes, GetSettingsFromTheCommandLineAndTheEnvironment) {
     auto job = spread(scenario_job({"greet", "datatypes"}, 4, {{"transport", "verbs"}}));
     job.environment = {{"MOOR_MCA_memory_budget", "1m"}};
     EXPECT_THAT(run_healthy(job, "verbs"), Each(pins_at_most(1_MiB)));
+}
+
+class SlowTwoNodes : public TwoNodes, public WithParamInterface<scenario_group> {};
+
+TEST_P(SlowTwoNodes, RunEveryScenario) {
+    words scenarios = GetParam().scenarios;
+    scenarios.insert(scenarios.begin(), "greet"); // So that every rank uses both transports.
+    EXPECT_THAT(run_healthy(spread(scenario_job(scenarios, 4)), "shm,verbs"),
+                Each(pins_at_most(2_MiB)));
+}
+
+INSTANTIATE_TEST_SUITE_P(, SlowTwoNodes, all_groups(), PrintToStringParamName());
+
+class SlowTwoNodesJob : public TwoNodes {};
+
+TEST_F(SlowTwoNodesJob, SpawnsMoreRanks) {
+    expect_spawning_works(spread(scenario_job({"spawn"}, 3)));
+}
+
+TEST_F(SlowTwoNodesJob, HasMoreRanksThanCores) {
+    run_healthy(spread(scenario_job({"greet", "crowded", "collectives"}, 6)), "shm,verbs");
 }
 
 // With no limit.

@@ -29,10 +29,20 @@ int main(int argc, char** argv) try {
         {"datatypes", derived_datatypes},
         {"send-modes", send_modes},
         {"threads", many_threads},
+        {"persistent", persistent_requests},
+        {"cancel", cancelled_receives},
+        {"mprobe", matched_probes},
+        {"collectives", nonblocking_collectives},
+        {"window-kinds", window_kinds},
+        {"accumulate", accumulated_arrays},
+        {"window-threads", threaded_windows},
         {"windows", fenced_windows},
         {"atomics", atomic_updates},
         {"busy-target", busy_target},
         {"fork", forking},
+        {"spawn", spawning},
+        {"spawned", serve_parents},         // Only in the ranks that "spawn" starts.
+        {"crowded", crowded_core},          // Only with more ranks than cores.
         {"early-finalize", early_finalize}, // Only as the last.
         {"killed", killed_rank},            // Ends the job.
     };
@@ -46,8 +56,9 @@ int main(int argc, char** argv) try {
     }
 
     // Asking for threads changes the path of every message, so the others do not.
-    const int wanted =
-        std::ranges::count(names, "threads") > 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    const bool threaded =
+        std::ranges::any_of(names, [](auto name) { return name.ends_with("threads"); });
+    const int wanted = threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     int provided = 0;
     MPI_Init_thread(&argc, &argv, wanted, &provided);
     require(provided >= wanted, "MPI_THREAD_MULTIPLE is not provided");
@@ -60,7 +71,7 @@ int main(int argc, char** argv) try {
         } else {
             MPI_Finalize();
         }
-        if (job.rank == 0) fmt::print("{} ok\n", name);
+        if (job.rank == 0 && name != "spawned") fmt::print("{} ok\n", name);
         std::fflush(stdout);
     }
 } catch (const std::exception& problem) {

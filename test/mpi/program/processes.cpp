@@ -1,14 +1,83 @@
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "test/mpi/program/scenarios.hpp"
 
+namespace {
+std::atomic<unsigned long> yields{0};
+}
+
+/// Takes the place of the C library's, for MPI and its plug-ins too.
+extern "C" [[gnu::visibility("default")]] int sched_yield() noexcept {
+    yields.fetch_add(1, std::memory_order_relaxed);
+    return static_cast<int>(::syscall(SYS_sched_yield));
+}
+
 namespace moor::test {
+namespace {
+
+/// Every rank of two jobs exchanges messages with every other, and then the jobs part.
+void meet(MPI_Comm& between_jobs, bool is_spawned) {
+    MPI_Comm all = MPI_COMM_NULL;
+    MPI_Intercomm_merge(between_jobs, is_spawned ? 1 : 0, &all);
+    int rank = 0;
+    int size = 0;
+    MPI_Comm_rank(all, &rank);
+    MPI_Comm_size(all, &size);
+    for (const std::size_t length : {7UL, 300'007UL}) {
+        buffer data(length);
+        for (int step = 1; step < size; ++step) {
+            const int to = (rank + step) % size;
+            const int from = (rank + size - step) % size;
+            pattern{rank, to, length}.fill(data);
+            MPI_Sendrecv_replace(data.data(), count_of(data), MPI_BYTE, to, 0, from, 0, all,
+                                 MPI_STATUS_IGNORE);
+            pattern{from, rank, length}.check(data);
+        }
+    }
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&between_jobs);
+}
+
+} // namespace
+
+/// Twice, so that the second pair of children comes after the first has left.
+void spawning(const world& /*job*/) {
+    std::string scenario = "spawned";
+    std::array<char*, 2> arguments{scenario.data(), nullptr};
+    for (int generation = 0; generation < 2; ++generation) {
+        MPI_Comm children = MPI_COMM_NULL;
+        MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 2,
+                       MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+        meet(children, false);
+    }
+}
+
+void serve_parents(const world& /*job*/) {
+    MPI_Comm parents = MPI_COMM_NULL;
+    MPI_Comm_get_parent(&parents);
+    require(parents != MPI_COMM_NULL, "nobody spawned this rank");
+    meet(parents, true);
+}
+
+void crowded_core(const world& job) {
+    const unsigned long before = yields;
+    buffer out(1);
+    buffer in(1);
+    for (std::size_t round = 0; round < 50; ++round) job.exchange(out, in, round);
+    unsigned long total = yields - before;
+    MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_UNSIGNED_LONG, MPI_SUM, MPI_COMM_WORLD);
+    require(total > 0, "ranks kept a core that the ranks they waited for needed");
+}
 
 /// After a fork, the first write to a page gives the writer a copy that no adapter knows of.
 void forking(const world& job) {

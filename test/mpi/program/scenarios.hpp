@@ -26,12 +26,24 @@ void derived_datatypes(const world& job);
 void send_modes(const world& job);
 void many_threads(const world& job);
 
+// requests.cpp: what is begun now and ended later
+void persistent_requests(const world& job);
+void cancelled_receives(const world& job);
+void matched_probes(const world& job);
+void nonblocking_collectives(const world& job);
+
 // windows.cpp: one-sided communication
 void fenced_windows(const world& job);
+void window_kinds(const world& job);
+void accumulated_arrays(const world& job);
+void threaded_windows(const world& job);
 void atomic_updates(const world& job);
 void busy_target(const world& job);
 
-// processes.cpp: ranks that fork, leave or die
+// processes.cpp: ranks that fork, spawn, share a core, leave or die
+void spawning(const world& job);
+void serve_parents(const world& job);
+void crowded_core(const world& job);
 void forking(const world& job);
 void early_finalize(const world& job);
 void killed_rank(const world& job);

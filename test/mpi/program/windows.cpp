@@ -1,5 +1,9 @@
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <numeric>
+#include <thread>
+#include <utility>
 
 #include "test/mpi/program/scenarios.hpp"
 
@@ -12,6 +16,7 @@ public:
         MPI_Win_create(memory.data(), static_cast<MPI_Aint>(memory.size()), 1, MPI_INFO_NULL,
                        MPI_COMM_WORLD, &handle_);
     }
+    explicit window(MPI_Win made) : handle_{made} {}
     window(const window&) = delete;
     window& operator=(const window&) = delete;
     ~window() { MPI_Win_free(&handle_); }
@@ -31,7 +36,140 @@ private:
     MPI_Win handle_ = MPI_WIN_NULL;
 };
 
+/// Puts to the right neighbour under a lock, and reads it back with a request.
+void pass_under_lock(const world& job, const window& shared, region own, std::size_t their_offset,
+                     std::size_t round) {
+    buffer data(own.size());
+    buffer back(own.size());
+    job.outgoing(round).fill(data);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, job.right, 0, shared.get());
+    shared.put(data, job.right, their_offset);
+    MPI_Win_flush(job.right, shared.get());
+    requests reading;
+    MPI_Rget(back.data(), count_of(back), MPI_BYTE, job.right, static_cast<MPI_Aint>(their_offset),
+             count_of(back), MPI_BYTE, shared.get(), reading.next());
+    reading.wait();
+    MPI_Win_unlock(job.right, shared.get());
+    job.outgoing(round).check(back);
+    MPI_Barrier(MPI_COMM_WORLD);
+    job.incoming(round).check(own);
+}
+
+void use_allocated_window(const world& job, std::size_t size) {
+    std::byte* base = nullptr;
+    MPI_Win made = MPI_WIN_NULL;
+    MPI_Win_allocate(static_cast<MPI_Aint>(size), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &made);
+    pass_under_lock(job, window{made}, {base, size}, 0, 0);
+}
+
+void use_dynamic_window(const world& job, std::size_t size) {
+    MPI_Win made = MPI_WIN_NULL;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &made);
+    const window shared{made};
+    for (const std::size_t length : {size, 5000UL}) {
+        buffer memory(length);
+        MPI_Win_attach(made, memory.data(), static_cast<MPI_Aint>(length));
+        MPI_Aint address = 0;
+        MPI_Get_address(memory.data(), &address);
+        MPI_Sendrecv_replace(&address, 1, MPI_AINT, job.left, 0, job.right, 0, MPI_COMM_WORLD,
+                             MPI_STATUS_IGNORE);
+        pass_under_lock(job, shared, memory, static_cast<std::size_t>(address), length);
+        MPI_Win_detach(made, memory.data());
+    }
+}
+
+MPI_Group group_of(int rank) {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group one = MPI_GROUP_NULL;
+    MPI_Comm_group(MPI_COMM_WORLD, &all);
+    MPI_Group_incl(all, 1, &rank, &one);
+    MPI_Group_free(&all);
+    return one;
+}
+
+void use_posted_window(const world& job) {
+    buffer memory(70'001);
+    buffer data(memory.size());
+    job.outgoing(0).fill(data);
+    const window shared{memory};
+    MPI_Group origin = group_of(job.left);
+    MPI_Group target = group_of(job.right);
+    MPI_Win_post(origin, 0, shared.get());
+    MPI_Win_start(target, 0, shared.get());
+    shared.put(data, job.right, 0);
+    MPI_Win_complete(shared.get());
+    MPI_Win_wait(shared.get());
+    job.incoming(0).check(memory);
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+}
+
 } // namespace
+
+void window_kinds(const world& job) {
+    use_allocated_window(job, tight_limit + 64);
+    use_dynamic_window(job, tight_limit + 64);
+    use_posted_window(job);
+}
+
+/// Every rank adds to the first half of rank 0's numbers, and to every other one of the rest.
+void accumulated_arrays(const world& job) {
+    for (const std::size_t length : {2UL, 60UL, 5000UL}) {
+        const int count = static_cast<int>(length);
+        const int scattered = std::min(count / 2, 30);
+        std::vector<double> sums(2 * length);
+        std::vector<double> added(length);
+        std::iota(added.begin(), added.end(), 1.0);
+        MPI_Datatype every_other = MPI_DATATYPE_NULL;
+        MPI_Type_vector(scattered, 1, 2, MPI_DOUBLE, &every_other);
+        MPI_Type_commit(&every_other);
+
+        const window shared{std::as_writable_bytes(std::span{sums})};
+        MPI_Win_fence(0, shared.get());
+        MPI_Accumulate(added.data(), count, MPI_DOUBLE, 0, 0, count, MPI_DOUBLE, MPI_SUM,
+                       shared.get());
+        MPI_Accumulate(added.data(), scattered, MPI_DOUBLE, 0, count * MPI_Aint{sizeof(double)}, 1,
+                       every_other, MPI_SUM, shared.get());
+        MPI_Win_fence(0, shared.get());
+        std::vector<double> seen(sums.size());
+        MPI_Get_accumulate(nullptr, 0, MPI_DOUBLE, seen.data(), 2 * count, MPI_DOUBLE, 0, 0,
+                           2 * count, MPI_DOUBLE, MPI_NO_OP, shared.get());
+        MPI_Win_fence(0, shared.get());
+        MPI_Type_free(&every_other);
+
+        std::vector<double> expected(sums.size());
+        for (std::size_t index = 0; index < length; ++index) {
+            expected[index] = added[index] * job.size;
+            if (std::cmp_less(index, scattered)) expected[length + 2 * index] = expected[index];
+        }
+        require(seen == expected, "wrong sums in a window");
+    }
+}
+
+void threaded_windows(const world& job) {
+    constexpr std::size_t threads = 3;
+    constexpr std::size_t share = 40'000;
+    buffer memory(threads * share);
+    const window shared{memory};
+    MPI_Win_lock_all(0, shared.get());
+    std::vector<std::jthread> running;
+    for (std::size_t index = 0; index < threads; ++index) {
+        running.emplace_back([&, index] {
+            buffer data(share);
+            buffer back(share);
+            for (std::size_t round = index; round < 4 * threads; round += threads) {
+                job.outgoing(round).fill(data);
+                shared.put(data, job.right, index * share);
+                MPI_Win_flush(job.right, shared.get());
+                shared.fetch(back, job.right, index * share);
+                MPI_Win_flush(job.right, shared.get());
+                job.outgoing(round).check(back);
+            }
+        });
+    }
+    running.clear();
+    MPI_Win_unlock_all(shared.get());
+}
 
 void fenced_windows(const world& job) {
     std::size_t round = 0;
