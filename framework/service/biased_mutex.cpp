@@ -10,6 +10,8 @@
 namespace moor {
 namespace {
 
+std::atomic<bool> barrier_is_quick{false};
+
 long membarrier(membarrier_cmd command) noexcept {
     return ::syscall(SYS_membarrier, command, 0, 0);
 }
@@ -22,19 +24,27 @@ bool has_process_barrier() noexcept {
 }
 
 void process_barrier() noexcept {
-    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
+    if (barrier_is_quick && membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
     membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     // Only a passing lack of kernel memory can still refuse it.
     while (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0 && errno == ENOMEM) {
         std::this_thread::yield();
     }
+    barrier_is_quick = true;
 }
 
-biased_mutex::biased_mutex() noexcept : contested_{!has_process_barrier()} {}
+bool is_process_barrier_quick() noexcept {
+    return barrier_is_quick;
+}
+
+biased_mutex::biased_mutex() noexcept : contested_{!barrier_is_quick}, awaits_bias_{contested_} {}
 
 void biased_mutex::lock_slowly() noexcept {
     mutex_.lock();
-    if (owner_ != __builtin_thread_pointer()) exclude_owner();
+    if (owner_ != __builtin_thread_pointer()) {
+        awaits_bias_ = false;
+        exclude_owner();
+    }
     holder_ = holder::locker;
 }
 
@@ -44,7 +54,8 @@ void biased_mutex::visit() noexcept {
 }
 
 void biased_mutex::unlock_slowly() noexcept {
-    const bool restore_bias = holder_ == holder::visitor;
+    const bool restore_bias = holder_ == holder::visitor || (awaits_bias_ && barrier_is_quick);
+    if (restore_bias) awaits_bias_ = false;
     holder_ = holder::owner;
     if (restore_bias) contested_.store(false, std::memory_order_release);
     mutex_.unlock();

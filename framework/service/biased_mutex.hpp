@@ -13,9 +13,12 @@ MOOR_EXPORT bool has_process_barrier() noexcept;
 /// Acts as a full memory barrier on every thread of the process, so that the other side of a
 /// handshake needs only a compiler barrier. Takes microseconds; the first call, milliseconds.
 MOOR_EXPORT void process_barrier() noexcept;
+/// Whether that first call is over.
+bool is_process_barrier_quick() noexcept;
 
 /// A mutex that costs the thread that made it no atomic instruction, until another thread calls
 /// lock(). A thread that comes seldom calls visit() instead, which leaves the bias in place.
+/// The bias begins once process_barrier() is quick, so that no visitor waits for the first.
 class MOOR_EXPORT biased_mutex {
 public:
     biased_mutex() noexcept;
@@ -53,6 +56,7 @@ private:
     std::atomic<bool> owner_inside_{false};
     std::atomic<bool> contested_; ///< The owner must take mutex_ too.
     holder holder_ = holder::owner;
+    bool awaits_bias_;
     std::mutex mutex_;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <sys/epoll.h>
+#include <sys/single_threaded.h>
 #include <sys/timerfd.h>
 
 #include <moor/error.hpp>
@@ -47,12 +48,13 @@ std::thread start_thread(const char* name, std::function<void()> body) {
 }
 
 service_thread::~service_thread() {
-    if (!thread_) return;
     if (inherited_through_fork()) {
-        // The thread exists only in the parent, so it can be neither joined nor destroyed.
-        [[maybe_unused]] const std::thread* abandoned = thread_.release();
+        // The threads exist only in the parent, so they can be neither joined nor destroyed.
+        [[maybe_unused]] const std::array abandoned{thread_.release(), preparer_.release()};
         return;
     }
+    if (preparer_) preparer_->join();
+    if (!thread_) return;
     {
         const std::lock_guard lock{mutex_};
         stopping_ = true;
@@ -86,7 +88,19 @@ void service_thread::remove(service_task& task) noexcept {
     tasks_.erase(task.id);
 }
 
+/// Among several threads the first barrier takes 10 ms or more, for which no peer should wait.
+void service_thread::prepare_barrier() noexcept {
+    if (!has_process_barrier() || is_process_barrier_quick()) return;
+    if (__libc_single_threaded != 0) return process_barrier();
+    try {
+        preparer_ = std::make_unique<std::thread>(start_thread("moor barrier", process_barrier));
+    } catch (const std::exception&) {
+        // Locks work without their bias.
+    }
+}
+
 void service_thread::start() {
+    if (!preparer_) prepare_barrier();
     epoll_ = file_descriptor{check_errno(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
     alarm_ = file_descriptor{
         check_errno(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create")};
@@ -95,7 +109,6 @@ void service_thread::start() {
 }
 
 void service_thread::serve() noexcept {
-    if (has_process_barrier()) process_barrier(); // The slow first one, while nobody waits.
     std::array<epoll_event, 32> events{};
     while (!stopping_) {
         const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), -1);

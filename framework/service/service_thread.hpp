@@ -39,6 +39,7 @@ public:
     void remove(service_task& task) noexcept;
 
 private:
+    void prepare_barrier() noexcept;
     void start();
     void serve() noexcept;
     void run(std::uint64_t id) noexcept;
@@ -52,6 +53,7 @@ private:
     file_descriptor alarm_;
     std::atomic<bool> stopping_{false};
     std::unique_ptr<std::thread> thread_;
+    std::unique_ptr<std::thread> preparer_;
 
     std::mutex mutex_; ///< Guards what follows.
     std::uint64_t last_id_ = 0;

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 TEST(BiasedMutex, ExcludesVisitorsAndThenOtherThreads) {
     constexpr unsigned rounds = 2000;
     biased_mutex mutex;
+    if (has_process_barrier()) process_barrier(); // Alone, the test meets the bias as it begins.
     std::uint64_t guarded = 0;
     std::uint64_t by_owner = 0;
     std::atomic<bool> finished = false;

@@ -54,6 +54,7 @@ void forbid_system_calls() {
 }
 
 [[noreturn]] void exchange_and_exit_with_costs() {
+    process_barrier(); // Until the first is over, locks have no bias.
     local_job job{2};
     const bytes source = pattern(3_MiB, 1);
     bytes target(source.size());
