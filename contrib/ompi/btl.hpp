@@ -93,7 +93,11 @@ public:
         if (doomed_.load(std::memory_order_relaxed)) [[unlikely]] {
             end_job_when_due();
         }
-        return static_cast<int>(messenger_->progress());
+        const unsigned events = messenger_->progress();
+        if (crowded_ && events == 0) [[unlikely]] {
+            std::this_thread::yield();
+        }
+        return static_cast<int>(events);
     }
 
     /// An operation has failed; Open MPI's callbacks would abort without naming the cause.
@@ -120,6 +124,7 @@ private:
     recycler<mca_btl_base_endpoint_t> endpoints_;
     mca_btl_base_module_error_cb_fn_t report_error_ = nullptr;
 
+    bool crowded_ = false; ///< The rank that this one waits for may need its processor.
     std::atomic<bool> doomed_{false};
     std::mutex doom_mutex_;
     std::string doom_reason_;
