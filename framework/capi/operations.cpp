@@ -95,7 +95,7 @@ struct key_fields {
     }
 };
 
-key_fields open_key(const moor_key* key) {
+[[gnu::always_inline]] inline key_fields open_key(const moor_key* key) {
     const auto fields = std::bit_cast<key_fields>(required(key, "key"));
     if (fields.seal != fields.checksum()) {
         refuse(status::bad_parameter, "the key is not one that moor_expose made");
