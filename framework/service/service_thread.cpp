@@ -5,9 +5,12 @@
 #include <span>
 #include <utility>
 
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/single_threaded.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <moor/error.hpp>
 
@@ -21,6 +24,26 @@ void add_to_epoll(const file_descriptor& epoll, int descriptor, readiness wanted
     epoll_event event{.events = wanted == readiness::readable ? EPOLLIN : EPOLLOUT,
                       .data = {.u64 = id}};
     check_errno(::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "epoll_ctl");
+}
+
+/// The first version of the kernel's sched_attr, whose header clashes with the C library's.
+struct scheduling {
+    std::uint32_t size = sizeof(scheduling);
+    std::uint32_t policy = 0;
+    std::uint64_t flags = 0;
+    std::int32_t nice = 0;
+    std::uint32_t priority = 0;
+    std::uint64_t slice_nanoseconds = 0;
+    std::array<std::uint64_t, 2> for_deadlines{};
+};
+
+/// From Linux 6.12, a thread with a short slice runs as soon as it wakes, and not when the polling
+/// rank on its core has used up milliseconds. Its share of the processor stays the same.
+void ask_for_short_slices() noexcept {
+    scheduling own;
+    if (::syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) != 0) return;
+    own.slice_nanoseconds = 300'000;
+    if (own.policy == SCHED_OTHER) ::syscall(SYS_sched_setattr, 0, &own, 0);
 }
 
 } // namespace
@@ -109,6 +132,7 @@ void service_thread::start() {
 }
 
 void service_thread::serve() noexcept {
+    ask_for_short_slices();
     std::array<epoll_event, 32> events{};
     while (!stopping_) {
         const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), -1);
