@@ -86,21 +86,34 @@ struct key_fields {
     std::uint64_t length;
     std::uint32_t owner;
     std::uint32_t access;
-    std::uint64_t seal;
-
-    /// Tells a key from other bytes. It is no secret.
-    [[nodiscard]] std::uint64_t checksum() const noexcept {
-        return ~(start.address + 3 * start.key.exposure + 5 * length + 7UL * owner + 11UL * access +
-                 13UL * start.key.direct.domain + 17UL * start.key.direct.key);
-    }
 };
 
+/// A key's last word, which tells it from other bytes. It is no secret.
+std::uint64_t checksum(const moor_key& key) noexcept {
+    const auto& word = key.opaque;
+    return ~(word[0] + 3 * word[1] + 5 * word[2] + 9 * word[3] + std::rotl(word[4], 7));
+}
+
+// These go word by word: a copy of the whole would stall on the narrower stores before it.
+
+void seal_key(const key_fields& fields, moor_key& key) noexcept {
+    key.opaque[0] = fields.start.address;
+    key.opaque[1] = fields.start.key.exposure;
+    key.opaque[2] = std::bit_cast<std::uint64_t>(fields.start.key.direct);
+    key.opaque[3] = fields.length;
+    key.opaque[4] = std::uint64_t{fields.access} << 32U | fields.owner;
+    key.opaque[5] = checksum(key);
+}
+
 [[gnu::always_inline]] inline key_fields open_key(const moor_key* key) {
-    const auto fields = std::bit_cast<key_fields>(required(key, "key"));
-    if (fields.seal != fields.checksum()) {
+    const auto& word = required(key, "key").opaque;
+    if (word[5] != checksum(*key)) {
         refuse(status::bad_parameter, "the key is not one that moor_expose made");
     }
-    return fields;
+    return {{word[0], {word[1], std::bit_cast<direct_key>(word[2])}},
+            word[3],
+            static_cast<std::uint32_t>(word[4]),
+            static_cast<std::uint32_t>(word[4] >> 32U)};
 }
 
 struct access_need {
@@ -113,8 +126,10 @@ constexpr access_need to_update{MOOR_ACCESS_REMOTE_ATOMIC, "MOOR_ACCESS_REMOTE_A
 
 /// Calls `begin(link, owner, place, completion)`, and waits if there is no request.
 template <class Begin>
-void access_remote(moor_messenger* self, const moor_key* key, std::size_t offset,
-                   std::size_t length, access_need need, moor_request* request, Begin begin) {
+[[gnu::always_inline]] inline void access_remote(moor_messenger* self, const moor_key* key,
+                                                 std::size_t offset, std::size_t length,
+                                                 access_need need, moor_request* request,
+                                                 Begin begin) {
     messenger& link = required(self, "messenger").link();
     const key_fields memory = open_key(key);
     if (offset > memory.length || length > memory.length - offset) {
@@ -144,8 +159,9 @@ std::span<Byte> buffer_at(Byte* data, std::size_t length, const char* name = "da
 }
 
 template <class Word>
-int update(moor_messenger* self, const moor_key* key, std::size_t offset, atomic_update change,
-           Word* before, moor_request* request) noexcept {
+[[gnu::always_inline]] inline int update(moor_messenger* self, const moor_key* key,
+                                         std::size_t offset, atomic_update change, Word* before,
+                                         moor_request* request) noexcept {
     change.width = sizeof(Word);
     const auto result = std::as_writable_bytes(std::span{before, before != nullptr ? 1U : 0U});
     return guarded([&] {
@@ -220,10 +236,9 @@ int moor_expose(moor_messenger* messenger, void* base, size_t length, unsigned a
         }
         const byte_view memory = buffer_at(static_cast<const std::byte*>(base), length, "base");
         moor::messenger& link = required(messenger, "messenger").link();
-        key_fields made{link.expose(memory, access_rights{access}).release(), length,
-                        messenger->job().self.rank, access, 0};
-        made.seal = made.checksum();
-        *key = std::bit_cast<moor_key>(made);
+        seal_key({link.expose(memory, access_rights{access}).release(), length,
+                  messenger->job().self.rank, access},
+                 *key);
     });
 }
 
