@@ -22,7 +22,7 @@ std::vector<rank_stats> expect_carried(const outcome& result, std::size_t ranks,
                                        std::string_view transport);
 
 /// For a job that runs the scenario "spawn".
-void expect_spawning_works(const mpi_job& job);
+void expect_spawning_works(mpi_job job);
 
 /// NetPIPE checks every byte of messages up to `largest`, over `transport`.
 void expect_netpipe_passes(const std::string& transport, std::size_t largest);

@@ -56,7 +56,7 @@ TEST(ShmJob, PassesMpi4py) {
     expect_mpi4py_passes("shm", 3);
 }
 
-TEST(Mpirun, SpawnsMoreRanks) {
+TEST(SlowPrograms, Spawn) {
     expect_spawning_works(scenario_job({"spawn"}));
 }
 

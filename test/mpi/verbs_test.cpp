@@ -90,11 +90,11 @@ TEST_F(Limited, AKilledRankEndsTheJob) {
     expect_killed_rank_ends_job("verbs");
 }
 
-TEST_F(Limited, AJobSpawnsMoreRanks) {
+class SlowPrograms : public Limited {};
+
+TEST_F(SlowPrograms, Spawn) {
     expect_spawning_works(verbs_job({"spawn"}));
 }
-
-class SlowPrograms : public Limited {};
 
 TEST_F(SlowPrograms, Mpi4py) {
     expect_mpi4py_passes("verbs", 2);

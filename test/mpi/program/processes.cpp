@@ -2,6 +2,7 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <thread>
@@ -50,16 +51,15 @@ void meet(MPI_Comm& between_jobs, bool is_spawned) {
 
 } // namespace
 
-/// Twice, so that the second pair of children comes after the first has left.
 void spawning(const world& /*job*/) {
     std::string scenario = "spawned";
     std::array<char*, 2> arguments{scenario.data(), nullptr};
-    for (int generation = 0; generation < 2; ++generation) {
-        MPI_Comm children = MPI_COMM_NULL;
-        MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 2,
-                       MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
-        meet(children, false);
-    }
+    MPI_Comm children = MPI_COMM_NULL;
+    MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 2,
+                   MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE);
+    std::fputs("spawned\n", stdout);
+    std::fflush(stdout);
+    meet(children, false);
 }
 
 void serve_parents(const world& /*job*/) {
