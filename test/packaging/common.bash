@@ -11,7 +11,7 @@ trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 build=$(realpath "${1:?the build folder}") prefix=$(realpath "${2:?the prefix}")
 systems=${XDG_CACHE_HOME:-$HOME/.cache}/moor
 scratch=$(mktemp -d -p "${TMPDIR:-/var/tmp}")
-trap 'rm -rf --one-file-system "$scratch"' EXIT
+trap 'if (($? == 0)); then rm -rf --one-file-system "$scratch"; else echo "Kept $scratch" >&2; fi' EXIT
 cd "$scratch" || exit
 unset "${!MOOR_@}"
 while IFS='=' read -r name value; do
