@@ -51,6 +51,7 @@ public:
     void unlock() noexcept { mutex_->unlock(); }
 
     /// Runs `on_ready` whenever the descriptor is ready, closed or broken. One watch for each.
+    /// If the handler throws, the user is told and the watch pauses for a moment.
     [[nodiscard]] subscription watch(int descriptor, readiness wanted, handler on_ready);
 
     /// Runs `on_time` once.

@@ -18,6 +18,7 @@ namespace moor {
 namespace {
 
 constexpr std::uint64_t alarm_id = 0;
+constexpr std::chrono::milliseconds rest_after_failure{100};
 
 void add_to_epoll(const file_descriptor& epoll, int descriptor, readiness wanted,
                   std::uint64_t id) {
@@ -86,7 +87,7 @@ service_thread::~service_thread() {
     thread_->join();
 }
 
-void service_thread::add(const std::shared_ptr<service_task>& task, readiness wanted) {
+void service_thread::add(const std::shared_ptr<service_task>& task) {
     if (inherited_through_fork()) {
         throw error{status::not_available, "this context belongs to the parent; open a new one"};
     }
@@ -94,7 +95,7 @@ void service_thread::add(const std::shared_ptr<service_task>& task, readiness wa
     if (!thread_) start();
     task->id = ++last_id_;
     if (task->descriptor >= 0) {
-        add_to_epoll(epoll_, task->descriptor, wanted, task->id);
+        add_to_epoll(epoll_, task->descriptor, task->wanted, task->id);
     } else {
         const auto added = timers_.emplace(task->due, task->id).first;
         if (added == timers_.begin()) set_alarm(task->due);
@@ -166,9 +167,24 @@ void service_thread::run(std::uint64_t id) noexcept {
     try {
         handler();
     } catch (const std::exception& failure) {
-        help_.show({"service-failure", failure.what(), failure.what()});
+        try {
+            if (task->active) rest(task);
+            help_.show({"service-failure", failure.what(), failure.what()});
+        } catch (const std::bad_alloc&) {
+            // Not worth ending the host for.
+        }
     }
     if (task->active) task->handler = std::move(handler);
+}
+
+/// A descriptor that cannot be read stays ready, as a removed adapter's does for good.
+void service_thread::rest(const std::shared_ptr<service_task>& watch) {
+    const auto resume = [this, watch] {
+        if (watch->active) add_to_epoll(epoll_, watch->descriptor, watch->wanted, watch->id);
+    };
+    add(std::make_shared<service_task>(service_task{
+        *this, watch->guard, resume, -1, service_task::clock::now() + rest_after_failure}));
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch->descriptor, nullptr);
 }
 
 void service_thread::run_due_timers() noexcept {

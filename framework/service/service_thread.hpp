@@ -22,6 +22,7 @@ struct service_task {
     strand::handler handler;
     int descriptor = -1; ///< A timer has none.
     clock::time_point due{};
+    readiness wanted = readiness::readable;
     std::uint64_t id = 0;
     bool active = true;
 };
@@ -34,7 +35,7 @@ public:
     service_thread& operator=(const service_thread&) = delete;
     ~service_thread();
 
-    void add(const std::shared_ptr<service_task>& task, readiness wanted = readiness::readable);
+    void add(const std::shared_ptr<service_task>& task);
     /// Call it with the task's guard locked.
     void remove(service_task& task) noexcept;
 
@@ -43,6 +44,7 @@ private:
     void start();
     void serve() noexcept;
     void run(std::uint64_t id) noexcept;
+    void rest(const std::shared_ptr<service_task>& watch);
     void run_due_timers() noexcept;
     void set_alarm(service_task::clock::time_point due) noexcept;
     [[nodiscard]] bool inherited_through_fork() const noexcept;

@@ -26,8 +26,8 @@ strand::strand(service_thread& service)
 
 subscription strand::watch(int descriptor, readiness wanted, handler on_ready) {
     auto task = std::make_shared<service_task>(
-        service_task{service_, mutex_, std::move(on_ready), descriptor});
-    service_.add(task, wanted);
+        service_task{service_, mutex_, std::move(on_ready), descriptor, {}, wanted});
+    service_.add(task);
     return subscription{std::move(task)};
 }
 

@@ -104,6 +104,7 @@ void cm_manager::take_events() {
             static_cast<link*>(event.id->context)->handle(event);
         }
     }
+    if (errno != EAGAIN) throw_errno("cannot read the connection manager's events");
 }
 
 } // namespace moor

@@ -59,6 +59,26 @@ TEST(Strand, RunsTimersInOrderUnlessCancelled) {
     EXPECT_FALSE(first);
 }
 
+TEST(Strand, PausesAWatchWhoseHandlerFails) {
+    context owner{{.sink = [](const help_message& /*ignored*/) {}}};
+    strand serial{owner.service()};
+    const file_descriptor always_ready{::eventfd(1, 0)};
+    std::promise<void> third_call;
+    const auto start = std::chrono::steady_clock::now();
+    std::unique_lock lock{serial};
+    const subscription watch =
+        serial.watch(always_ready.get(), readiness::readable, [&, calls = 0]() mutable {
+            if (++calls == 3) third_call.set_value();
+            throw std::runtime_error{"unreadable"};
+        });
+    lock.unlock();
+
+    const std::future_status called = third_call.get_future().wait_for(1min);
+    lock.lock();
+    EXPECT_EQ(called, std::future_status::ready);
+    EXPECT_GE(std::chrono::steady_clock::now() - start, 200ms);
+}
+
 TEST(Strand, LetsAHandlerCancelItselfAndSurvivesItsException) {
     std::promise<std::string> reported;
     context owner{{.sink = [&](const help_message& message) { reported.set_value(message.text); }}};

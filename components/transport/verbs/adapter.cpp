@@ -188,6 +188,7 @@ void adapter::take_device_event() {
         device_events_ = {};
         wakes_ = {};
     } else {
+        if (errno != EAGAIN) throw_errno("cannot read the adapter's events");
         return;
     }
 

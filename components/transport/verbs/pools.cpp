@@ -121,10 +121,12 @@ void completion_queues::watch_for_wake(bool solicited_only) {
     }
 }
 
-void completion_queues::acknowledge_wake() noexcept {
+void completion_queues::acknowledge_wake() {
     ibv_cq* queue = nullptr;
     void* unused = nullptr;
-    if (::ibv_get_cq_event(wakes_.get(), &queue, &unused) == 0) ::ibv_ack_cq_events(queue, 1);
+    if (::ibv_get_cq_event(wakes_.get(), &queue, &unused) == 0)
+        return ::ibv_ack_cq_events(queue, 1);
+    if (errno != EAGAIN) throw_errno("cannot read the adapter's completion events");
 }
 
 } // namespace moor::verbs

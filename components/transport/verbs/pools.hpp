@@ -101,7 +101,7 @@ public:
     void watch_for_wake(bool solicited_only);
     /// Readable from that event until acknowledge_wake().
     [[nodiscard]] int wake_descriptor() const noexcept { return wakes_->fd; }
-    void acknowledge_wake() noexcept;
+    void acknowledge_wake();
 
 private:
     void add(std::uint32_t entries, std::size_t sends);
