@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include <moor/statistics.hpp>
 
@@ -19,6 +20,7 @@ constexpr std::uint64_t rounds_per_clock_reading = 64;
 constexpr auto assist_slice = 200us;
 constexpr auto assist_nap = 20us;
 constexpr auto assist_linger = 2ms;
+constexpr auto assist_hesitation = 500us;
 /// Past this, a peer's messages for the busy program wait at their sender, unless it calls again.
 constexpr std::size_t most_held_per_wake = 256_KiB;
 
@@ -262,15 +264,17 @@ void messenger::engine::report_losses() noexcept {
 void messenger::engine::needs_polling() noexcept {
     if (assistance_ || !mover_) return;
     try {
-        assistance_ = serial_.after(0ns, [this] { assist(std::nullopt, clock::now()); });
+        // A program that has polled since the last time may merely be slow, and about to poll.
+        const bool was_polling = std::exchange(polls_when_needed_, polls_) != polls_;
+        assistance_ = serial_.after(was_polling ? assist_hesitation : 0us,
+                                    [this, polls = polls_] { assist(polls, clock::now()); });
     } catch (const std::exception&) {
         // A peer that waits asks again.
     }
 }
 
-void messenger::engine::assist(std::optional<std::uint64_t> polls_before,
-                               clock::time_point last_work) {
-    const bool program_is_back = poller_ != nullptr || polls_before.value_or(polls_) != polls_;
+void messenger::engine::assist(std::uint64_t polls_before, clock::time_point last_work) {
+    const bool program_is_back = poller_ != nullptr || polls_before != polls_;
     if (program_is_back) return;
 
     board_.assisting = true;

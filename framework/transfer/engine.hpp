@@ -71,7 +71,7 @@ private:
     void give_up(peer& on, const char* reason) noexcept;
     void lose(peer& gone, const char* reason) noexcept;
     void report_losses() noexcept;
-    void assist(std::optional<std::uint64_t> polls_before, clock::time_point last_work);
+    void assist(std::uint64_t polls_before, clock::time_point last_work);
     void drain() noexcept;
 
     context& owner_;
@@ -93,6 +93,7 @@ private:
     std::uint64_t protocol_steps_ = 0; ///< Work other than receiving the program's messages.
     std::uint64_t busy_rounds_ = 0;
     subscription assistance_;
+    std::uint64_t polls_when_needed_ = 0; ///< At the last call for assistance.
 };
 
 } // namespace moor
