@@ -66,15 +66,22 @@ void mover::enqueue(transfer added) {
     job.with.mark_busy();
 }
 
+/// Answers and requests go before the long work of serving, so that the peer works meanwhile.
 bool mover::advance(peer& with) {
-    bool moved = advance(with.served);
+    bool moved = answer(with);
+    moved |= advance(with.own);
+    moved |= advance(with.served);
+    return answer(with) || moved;
+}
+
+bool mover::answer(peer& with) {
+    const bool any = with.unanswered != nullptr;
     while (with.unanswered != nullptr) {
         const transfer& job = *std::exchange(with.unanswered, with.unanswered->next_unanswered);
         reply(with, job.ticket, job.outcome);
         transfers_.erase(job.id);
-        moved = true;
     }
-    return advance(with.own) || moved;
+    return any;
 }
 
 bool mover::advance(lane& turn) {
@@ -133,7 +140,7 @@ bool mover::begin_pinned_piece(transfer& job, rma_domain& domain, std::size_t rm
     if (!job.whole.held) {
         lane& turn = lane_of(job);
         if (turn.windows >= pin_policy::windows_per_lane || awaits_room(turn)) return false;
-        length = std::min(length, policy_.window());
+        length = std::min(length, policy_.window(board_.busy.size()));
         window = lease{domain.pool(), job.rest.first(length), rights};
         if (!window) {
             if (window.outcome() == status::out_of_resource && begin_to_await_room(turn))

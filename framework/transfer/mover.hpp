@@ -81,6 +81,7 @@ private:
     };
 
     void enqueue(transfer added);
+    bool answer(peer& with);
     bool advance(lane& turn);
     bool begin_piece(transfer& job);
     bool begin_pinned_piece(transfer& job, rma_domain& domain, std::size_t rma_limit);

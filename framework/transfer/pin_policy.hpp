@@ -33,15 +33,20 @@ public:
 
     explicit pin_policy(const memory_budget& budget) noexcept : budget_{budget} {}
 
-    [[nodiscard]] std::size_t window() const noexcept {
-        return std::clamp(std::bit_floor(budget_.room_for_regions() / 8), 16_KiB, 4_MiB);
+    /// Each window costs two pins and a round trip, so they share out what whole buffers have left.
+    [[nodiscard]] std::size_t window(std::size_t busy_peers) const noexcept {
+        const std::size_t room = budget_.room_for_regions();
+        // One more, for the parts of pages at the windows' ends.
+        const std::size_t share = (room - std::min(room, whole_bytes_)) /
+                                  (reserved_windows * std::max<std::size_t>(busy_peers, 1) + 1);
+        return std::clamp(std::bit_floor(share), least_window(room), largest_window);
     }
 
     /// Fills an empty `result`, unless the share is used up.
     void pin_whole(mpool& pool, byte_view memory, access_rights rights,
                    whole_lease& result) noexcept {
         const std::size_t room = budget_.room_for_regions();
-        const std::size_t share = room - std::min(room, reserved_windows * window());
+        const std::size_t share = room - std::min(room, reserved_windows * least_window(room));
         if (memory.empty() || memory.size() > share - std::min(share, whole_bytes_)) return;
         result.held = lease{pool, memory, rights};
         if (!result.held) return;
@@ -55,6 +60,11 @@ public:
 
 private:
     static constexpr std::size_t reserved_windows = 2 * windows_per_lane;
+    static constexpr std::size_t largest_window = 4_MiB;
+
+    static std::size_t least_window(std::size_t room) noexcept {
+        return std::clamp(std::bit_floor(room / 8), 16_KiB, largest_window);
+    }
 
     const memory_budget& budget_;
     std::size_t whole_bytes_ = 0;
