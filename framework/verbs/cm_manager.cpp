@@ -10,7 +10,10 @@ namespace moor {
 
 cm_manager::cm_manager(cpc_resources offered, rdma_port_space space)
     : offered_{std::move(offered)}, space_{space}, events_{::rdma_create_event_channel()} {
-    if (!events_) throw_errno("opening /dev/infiniband/rdma_cm (of the kernel module rdma_ucm)");
+    if (!events_) {
+        throw_open_failure("rdma_cm",
+                           "opening /dev/infiniband/rdma_cm (of the kernel module rdma_ucm)");
+    }
     make_nonblocking(events_->fd);
     watch_ = offered_.serial.watch(events_->fd, readiness::readable, [this] { take_events(); });
 }

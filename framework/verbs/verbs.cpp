@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <moor/socket_address.hpp>
 #include <moor/verbs.hpp>
@@ -28,6 +29,12 @@ std::string port_address::name() const {
 void make_nonblocking(int descriptor) {
     const int flags = check_errno(::fcntl(descriptor, F_GETFL), "fcntl");
     check_errno(::fcntl(descriptor, F_SETFL, flags | O_NONBLOCK), "fcntl");
+}
+
+void throw_open_failure(std::string_view file, std::string_view action) {
+    const int reported = errno;
+    const std::string path = fmt::format("/dev/infiniband/{}", file);
+    throw_errno(action, ::access(path.c_str(), R_OK | W_OK) != 0 ? errno : reported);
 }
 
 ibv_port_attr query_port(ibv_context& device, std::uint8_t number) {

@@ -33,6 +33,10 @@ inline void check_verbs(int result, std::string_view action) {
 
 MOOR_EXPORT void make_nonblocking(int descriptor);
 
+/// For a file in /dev/infiniband that rdma-core could not open. Where permission is denied, it
+/// looks elsewhere and reports that nothing is there.
+[[noreturn]] MOOR_EXPORT void throw_open_failure(std::string_view file, std::string_view action);
+
 MOOR_EXPORT ibv_port_attr query_port(ibv_context& device, std::uint8_t number);
 /// The partition that moor's queue pairs join.
 MOOR_EXPORT std::uint16_t first_pkey(const local_port& port);

@@ -77,5 +77,45 @@ TEST_F(Adapter, DoctorFailsOnlyIfTheAdapterIsWantedAndUnusable) {
     EXPECT_THAT(shell(doctor + " --mca transport shm"), reports(0, "No problems"));
 }
 
+/// Runs doctor in the guest, as root, while a fault lasts.
+outcome doctor_with(const std::string& fault, const std::string& mending,
+                    const std::string& wrapper = "") {
+    const std::string script = "test -e /sys/class/net/rdma0; PATH=$PATH:/usr/sbin; trap '" +
+                               mending + "' EXIT; " + fault + "; " + wrapper + " \"$0\" doctor";
+    return run({.arguments = {"sh", "-ec", script, installed("bin/moor")},
+                .environment = {{"MOOR_MCA_component_path", std::nullopt}}});
+}
+
+TEST(FaultyAdapter, DoctorNamesAFileThatMayNotBeOpened) {
+    const auto without = [](const std::string& file) {
+        return doctor_with("chmod 0 " + file, "chmod 666 " + file,
+                           "setpriv --bounding-set=-dac_override");
+    };
+    EXPECT_THAT(without("/dev/infiniband/uverbs0"),
+                reports(1, "chmod 666 /dev/infiniband/uverbs0", "opening it: Permission denied"));
+    EXPECT_THAT(without("/dev/infiniband/rdma_cm"),
+                reports(0, "connects through oob", "rdma_ucm): Permission denied"));
+}
+
+TEST(FaultyAdapter, DoctorNamesTheCgroupThatLeavesNoQueues) {
+    EXPECT_THAT(doctor_with("cd /sys/fs/cgroup; echo +rdma +memory >cgroup.subtree_control;"
+                            "mkdir tight; echo 200m >tight/memory.max;"
+                            "echo rxe0 hca_object=3 >tight/rdma.max; echo $$ >tight/cgroup.procs",
+                            ":"),
+                reports(1, "memory cgroup allows 200 MiB", "Raise it in /sys/fs/cgroup/tight/rdma",
+                        "verbs does not start"));
+}
+
+TEST(FaultyAdapter, DoctorNamesAPortThatIsDown) {
+    EXPECT_THAT(doctor_with("ip link set rdma0 down", "ip link set rdma0 up"),
+                reports(1, "rxe0:1 (RoCE) is down", "check its cable", "across nodes will fail"));
+}
+
+TEST(IwarpAdapter, DoctorSaysWhyOnlyOneManagerListens) {
+    EXPECT_THAT(doctor_with(":", ":"),
+                reports(0, "siw0:1 (iWARP) is active", "connects through rdmacm note",
+                        "iWARP has no InfiniBand CM", "No problems"));
+}
+
 } // namespace
 } // namespace moor::test

@@ -88,7 +88,7 @@ usable_port examine_port(ibv_context& device, const ibv_device_attr& limits, std
 
 usable_device open_device(ibv_device& listed, const port_params& wanted, std::string& reasons) {
     usable_device device{decltype(usable_device::handle){::ibv_open_device(&listed)}, {}};
-    if (!device.handle) throw_errno("opening it");
+    if (!device.handle) throw_open_failure(listed.dev_name, "opening it");
     ibv_device_attr limits{};
     check_verbs(::ibv_query_device(device.handle.get(), &limits), "querying it");
     if (limits.max_srq == 0) decline("it has no shared receive queues");
