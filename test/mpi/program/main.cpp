@@ -14,6 +14,7 @@ using namespace moor::test;
 
 int main(int argc, char** argv) try {
     const std::map<std::string_view, void (*)(const world&)> scenarios{
+        {"meet", meet_everyone},
         {"greet", greet_everyone},
         {"sizes", all_sizes},
         {"alltoall", rotating_alltoall},

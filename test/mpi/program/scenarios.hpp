@@ -6,6 +6,7 @@
 namespace moor::test {
 
 // traffic.cpp: how much is sent, and when
+void meet_everyone(const world& job);
 void greet_everyone(const world& job);
 void all_sizes(const world& job);
 void rotating_alltoall(const world& job);

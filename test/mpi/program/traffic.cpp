@@ -68,18 +68,30 @@ void rotate(const world& job, Length length, Collective collective) {
 } // namespace
 
 /// A small and a large message between every two ranks, all at once.
-void greet_everyone(const world& job) {
-    for (const std::size_t length : {100UL, 200'003UL}) {
-        std::vector<buffer> out;
-        requests sending;
-        for (int peer = 0; peer < job.size; ++peer) {
-            pattern{job.rank, peer, length}.fill(out.emplace_back(length));
-            sending.send(out.back(), peer);
-        }
-        buffer in(length);
-        for (int peer = 0; peer < job.size; ++peer) receive_checked(in, {peer, job.rank, length});
-        sending.wait();
+namespace {
+
+void trade_with_everyone(const world& job, std::size_t length) {
+    std::vector<buffer> out;
+    requests sending;
+    for (int peer = 0; peer < job.size; ++peer) {
+        pattern{job.rank, peer, length}.fill(out.emplace_back(length));
+        sending.send(out.back(), peer);
     }
+    buffer in(length);
+    for (int peer = 0; peer < job.size; ++peer) receive_checked(in, {peer, job.rank, length});
+    sending.wait();
+}
+
+} // namespace
+
+/// Opens every connection, and pins none of the program's memory.
+void meet_everyone(const world& job) {
+    trade_with_everyone(job, 100);
+}
+
+void greet_everyone(const world& job) {
+    meet_everyone(job);
+    trade_with_everyone(job, 200'003);
 }
 
 void all_sizes(const world& job) {
