@@ -9,7 +9,7 @@ namespace {
 
 std::string range_of(growth count) {
     return count.first == count.most ? fmt::to_string(count.first)
-                                     : fmt::format("{} to {}", count.first, count.most);
+                                     : fmt::format("{}-{}", count.first, count.most);
 }
 
 } // namespace
@@ -52,7 +52,8 @@ queue_params settings_for(const queue_plan& plan) {
             to_string({.size = plan.buffer_size,
                        .buffers = plan.receive_buffers.most,
                        .first = plan.receive_buffers.first,
-                       .credits = plan.credits.most})};
+                       .credits = plan.credits.most}),
+            static_cast<int>(plan.most_connections)};
 }
 
 std::vector<std::string> itemise(const queue_plan& plan) {
@@ -63,9 +64,8 @@ std::vector<std::string> itemise(const queue_plan& plan) {
     return {
         fmt::format("{:>11}{:>11}", "At first", "At most"),
         line(&footprint::buffers,
-             fmt::format("buffers: ({} for receives + {} for sends) x {} bytes",
-                         range_of(plan.receive_buffers), range_of(plan.send_buffers),
-                         plan.buffer_size)),
+             fmt::format("buffers: ({} in + {} out) x {} bytes", range_of(plan.receive_buffers),
+                         range_of(plan.send_buffers), plan.buffer_size)),
         line(&footprint::completion_queues,
              fmt::format("completion queue: {} entries", range_of(plan.completions))),
         line(&footprint::receive_queue,

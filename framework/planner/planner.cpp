@@ -21,6 +21,7 @@ constexpr std::uint32_t smallest_payload = 512;
 constexpr std::uint32_t smallest_chosen_buffer = 384;
 
 constexpr std::uint32_t fewest_receives = 16;
+constexpr std::uint32_t fewest_chosen_receives = 8;
 constexpr std::uint32_t first_receives = 22;
 /// With room for sends, these fill a completion queue of 1,023.
 constexpr std::uint32_t most_receives = 896;
@@ -164,7 +165,7 @@ private:
         const std::string asked = fmt::format(
             "transport_verbs_receive_queues comes to {} buffers of {} bytes", buffers, size);
         const std::uint32_t fewest =
-            device_.strict_credits ? 2 * buffers_per_connection : buffers_per_connection + 2;
+            device_.strict_credits ? 2 * buffers_per_connection : fewest_chosen_receives;
         if (size < smallest_chosen_buffer || buffers < fewest) {
             refuse(fmt::format("{}, but moor needs at least {} of {} bytes", asked, fewest,
                                smallest_chosen_buffer));

@@ -45,7 +45,7 @@ class Ranks : public TestWithParam<std::size_t> {};
 INSTANTIATE_TEST_SUITE_P(, Ranks, Values(2, 16), number_of);
 
 TEST_P(Ranks, ConnectedToAllTheirPeersHoldAtMostAMebibyte) {
-    EXPECT_LE(peak_of(scenario_job({"greet"}, GetParam())), 1_MiB);
+    EXPECT_LE(peak_of(scenario_job({"meet"}, GetParam())), 1_MiB);
 }
 
 class Kibibytes : public TestWithParam<std::size_t> {};

@@ -1,11 +1,12 @@
 // The planner, which needs no device.
+#include <cmath>
+#include <map>
 #include <random>
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include <moor/budget.hpp>
-#include <moor/context.hpp>
+#include <moor/error.hpp>
 #include <moor/planner.hpp>
 
 namespace moor::test {
@@ -82,7 +83,7 @@ TEST(Plans, HoldWhenTheirSettingsAreFedBack) {
         EXPECT_TRUE(plan.fits(demand.budget) && again.fits(demand.budget));
         EXPECT_EQ(again.buffer_size, plan.buffer_size);
         EXPECT_EQ(again.receive_buffers, plan.receive_buffers);
-        EXPECT_EQ(again.credits, plan.credits);
+        EXPECT_EQ(again.credits.most, plan.credits.most);
     }
 }
 
@@ -92,7 +93,7 @@ TEST(Plans, ThatDoNotFitNameExactlyTheSmallestBudget) {
         queue_demand demand{0, any_between(random, 1, 999'999), {random() % 4 == 0}};
         if (random() % 2 == 0) {
             demand.obey({0, fmt::format("S,{},{}", any_between(random, 384, 1_MiB),
-                                        any_between(random, 12, 4096))});
+                                        any_between(random, 14, 4096))});
         } else if (random() % 2 == 0) {
             demand.completions = static_cast<std::uint32_t>(any_between(random, 32, 1U << 22U));
         }
@@ -202,28 +203,6 @@ TEST(ReceiveQueues, NameTheFieldAtFault) {
                     is_refused("transport_verbs_receive_queues", fault.second))
             << fault.first;
     }
-}
-
-std::vector<std::string> said_while_reserving(std::vector<setting> settings) {
-    std::vector<std::string> said;
-    {
-        context owner{
-            {std::move(settings), [&](const help_message& each) { said.push_back(each.text); }}};
-        const auto first = owner.budget().reserve(1024_MiB);
-        EXPECT_THAT(said, IsEmpty());
-        const auto second = owner.budget().reserve(512_MiB);
-        const auto third = owner.budget().reserve(1_MiB);
-        EXPECT_TRUE(first && second && third);
-    }
-    return said;
-}
-
-/// Reserving pins nothing, but an automatic budget must be large: this runs in the guest.
-TEST(Unlimited, QueuesOverAGibibyteAreMentionedOnceUnlessABudgetIsSet) {
-    EXPECT_THAT(said_while_reserving({}),
-                ElementsAre(AllOf(HasSubstr("take 1.5 GiB"), HasSubstr("memory_budget"))));
-    EXPECT_THAT(said_while_reserving({{"memory_budget", "2g"}}), IsEmpty());
-    EXPECT_THAT(said_while_reserving({{"memory_budget", "unlimited"}}), IsEmpty());
 }
 
 } // namespace

@@ -212,5 +212,27 @@ TEST_F(SoftRoce, APeerConnectsToARankWhoseReceiveQueueIsDrained) {
     EXPECT_THAT(internal::GetCapturedStderr(), HasSubstr("all 8 receive buffers are full"));
 }
 
+std::vector<std::string> said_while_reserving(std::vector<setting> chosen) {
+    std::vector<std::string> said;
+    {
+        context owner{
+            {std::move(chosen), [&](const help_message& each) { said.push_back(each.text); }}};
+        const auto first = owner.budget().reserve(1024_MiB);
+        EXPECT_THAT(said, IsEmpty());
+        const auto second = owner.budget().reserve(256_MiB);
+        const auto third = owner.budget().reserve(1_MiB);
+        EXPECT_TRUE(first && second && third);
+    }
+    return said;
+}
+
+/// Reserving pins nothing, but an automatic budget must be large, as it is in the guest.
+TEST(Warning, QueuesOverAGibibyteAreMentionedOnceUnlessABudgetIsSet) {
+    EXPECT_THAT(said_while_reserving({}),
+                ElementsAre(AllOf(HasSubstr("take 1.25 GiB"), HasSubstr("memory_budget"))));
+    EXPECT_THAT(said_while_reserving({{"memory_budget", "2g"}}), IsEmpty());
+    EXPECT_THAT(said_while_reserving({{"memory_budget", "unlimited"}}), IsEmpty());
+}
+
 } // namespace
 } // namespace moor::test

@@ -50,10 +50,14 @@ private:
     kernel_count peak_;
 };
 
+peak_meter& meter() {
+    static peak_meter only;
+    return only;
+}
+
 template <class Result>
 Result noting(Result result, bool is_queue = true) {
-    static peak_meter meter;
-    meter.read(is_queue);
+    meter().read(is_queue);
     return result;
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <fstream>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -72,16 +74,22 @@ private:
     template <class Handle, class Create>
     Handle make(ring_profile& ring, growth sizes, std::string_view what, Create create) {
         for (std::uint32_t entries = std::min(sizes.most, ring.most_entries);;) {
+            int cause = 0;
             try {
                 auto made = create_evicting<Handle>(
                     budget_, page_size(), fmt::format("creating {} of {} entries", what, entries),
-                    [&] { return create(entries); });
+                    [&] {
+                        auto* const result = create(entries);
+                        cause = errno;
+                        return result;
+                    });
                 const std::size_t before = std::exchange(held_, memory_held_by_devices());
                 ring.measured_entries = entries;
                 ring.measured_bytes = held_ - std::min(held_, before);
                 return made;
             } catch (const error&) {
-                if (entries <= sizes.first) throw;
+                // EAGAIN is a limit on the number of objects, whatever their size.
+                if (entries <= sizes.first || cause == EAGAIN) throw;
                 ring.most_entries = entries = std::max(full_ring(entries) / 2, sizes.first);
             }
         }
