@@ -86,7 +86,7 @@ outcome doctor_with(const std::string& fault, const std::string& mending,
                 .environment = {{"MOOR_MCA_component_path", std::nullopt}}});
 }
 
-TEST(FaultyAdapter, DoctorNamesAFileThatMayNotBeOpened) {
+TEST(GuestFaults, DoctorNamesAFileThatMayNotBeOpened) {
     const auto without = [](const std::string& file) {
         return doctor_with("chmod 0 " + file, "chmod 666 " + file,
                            "setpriv --bounding-set=-dac_override");
@@ -97,7 +97,7 @@ TEST(FaultyAdapter, DoctorNamesAFileThatMayNotBeOpened) {
                 reports(0, "connects through oob", "rdma_ucm): Permission denied"));
 }
 
-TEST(FaultyAdapter, DoctorNamesTheCgroupThatLeavesNoQueues) {
+TEST(GuestFaults, DoctorNamesTheCgroupThatLeavesNoQueues) {
     EXPECT_THAT(doctor_with("cd /sys/fs/cgroup; echo +rdma +memory >cgroup.subtree_control;"
                             "mkdir tight; echo 200m >tight/memory.max;"
                             "echo rxe0 hca_object=3 >tight/rdma.max; echo $$ >tight/cgroup.procs",
@@ -106,12 +106,12 @@ TEST(FaultyAdapter, DoctorNamesTheCgroupThatLeavesNoQueues) {
                         "verbs does not start"));
 }
 
-TEST(FaultyAdapter, DoctorNamesAPortThatIsDown) {
+TEST(GuestFaults, DoctorNamesAPortThatIsDown) {
     EXPECT_THAT(doctor_with("ip link set rdma0 down", "ip link set rdma0 up"),
                 reports(1, "rxe0:1 (RoCE) is down", "check its cable", "across nodes will fail"));
 }
 
-TEST(IwarpAdapter, DoctorSaysWhyOnlyOneManagerListens) {
+TEST(GuestIwarp, DoctorSaysWhyOnlyOneManagerListens) {
     EXPECT_THAT(doctor_with(":", ":"),
                 reports(0, "siw0:1 (iWARP) is active", "connects through rdmacm note",
                         "iWARP has no InfiniBand CM", "No problems"));
