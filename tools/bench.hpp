@@ -62,12 +62,14 @@ public:
         run(1); // Warms up.
         std::vector<seconds> samples;
         std::size_t count = 1;
-        for (seconds spent{}; spent < for_each_;) {
+        for (seconds spent{}; spent < for_each_ || samples.size() < fewest_batches;) {
             const clock::time_point start = clock::now();
             run(count);
             const seconds taken = clock::now() - start;
             if (taken < for_each_ / batches) {
                 count *= 2;
+                samples.clear(); // They were long only because something interrupted them.
+                spent = {};
             } else {
                 samples.push_back(taken / count);
                 spent += taken;
@@ -78,6 +80,7 @@ public:
 
 private:
     static constexpr int batches = 40;
+    static constexpr std::size_t fewest_batches = 3;
 
     seconds for_each_;
     std::size_t measurements_;

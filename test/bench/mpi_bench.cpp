@@ -203,7 +203,9 @@ private:
         double best = std::numeric_limits<double>::infinity();
         step();
         int steps = 1;
-        for (double spent = 0; spent < seconds_each_;) {
+        int batches = 0;
+        // One interrupted batch must not use up the time, but a very slow step is not repeated.
+        for (double spent = 0; spent < seconds_each_ || (batches < 3 && spent < 1);) {
             MPI_Barrier(MPI_COMM_WORLD);
             const double start = MPI_Wtime();
             for (int done = 0; done < steps; ++done) step();
@@ -213,6 +215,7 @@ private:
             } else {
                 best = std::min(best, taken / steps);
                 spent += taken;
+                ++batches;
             }
         }
         return best;
