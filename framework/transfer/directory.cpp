@@ -73,6 +73,7 @@ contact& directory::add(process_name name, const address_card& theirs, need when
             const bool is_new = contacts_.find(name) == nullptr;
             contact& added = reach(carrier, {name, theirs.admission, remote->address}, when);
             if (!is_new) return added;
+            if (added.state == nullptr) latest_.emplace(name, theirs);
             owner_.trace(transport::framework, verbosity::component,
                          fmt::format("rank {} reaches rank {} through {}{}", self_.rank, name.rank,
                                      carrier.name(), explain(reasons)));

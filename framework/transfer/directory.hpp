@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <moor/transport.hpp>
@@ -30,6 +31,11 @@ public:
     /// Takes the first transport that both have, in the lower rank's order, that reaches the peer.
     /// A peer that is needed only later may be left without a state, and is then added again.
     contact& add(process_name name, const address_card& theirs, need when);
+    /// The card of the peer that was last left without a state, if that is `name`. Most programs
+    /// use a peer as soon as they have reached it, which thus takes one lookup.
+    [[nodiscard]] const address_card* recall(process_name name) const noexcept {
+        return latest_ && latest_->first == name ? &latest_->second : nullptr;
+    }
     /// The peer at the other end of a channel that has delivered something, or failed.
     peer& peer_on(channel& way, const transport* carrier) {
         return way.user != nullptr ? *way.user : meet(way, carrier);
@@ -65,6 +71,7 @@ private:
     std::vector<transport*> polled_;
     std::vector<const transport*> with_peers_;
     address_book contacts_;
+    std::optional<std::pair<process_name, address_card>> latest_;
     std::map<process_name, entry> peers_; ///< The contacts that have a state.
 };
 

@@ -34,6 +34,9 @@ job_shape messenger::shape() const noexcept {
 
 contact& messenger::engine::look_up(process_name name, directory::need when) {
     try {
+        if (const address_card* const kept = peers().recall(name)) {
+            return peers().add(name, *kept, when);
+        }
         const address_card theirs = [&] {
             const unlocked meanwhile{serial_}; // It may wait, and may be the program's own code.
             return address_card::decode(launcher_->lookup(name));
