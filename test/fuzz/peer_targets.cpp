@@ -7,8 +7,11 @@
 #include <moor/rte_host.hpp>
 #include <moor/topology.hpp>
 
+#include "components/cpc/oob/records.hpp"
 #include "components/transport/shm/ring.hpp"
+#include "components/transport/verbs/wire.hpp"
 #include "framework/transfer/wire.hpp"
+#include "framework/verbs/cm_records.hpp"
 #include "test/fuzz/targets.hpp"
 #include "test/support/folders.hpp"
 
@@ -204,11 +207,50 @@ samples rings() {
     return {as_sample(memory.first(512))};
 }
 
+void feed_oob_listener(const std::string& input) {
+    demand(as_sample(oob::listener_address::decode(as_input(input)).encode()) == input,
+           "a listener is written as it was read");
+}
+
+samples oob_listeners() {
+    return {as_sample(oob::listener_address{{}, 7471, {{0xfe}, {0x20}}}.encode())};
+}
+
+void feed_cm_record(const std::string& input) {
+    const bool is_request = read_cm_record<cm_request>(as_input(input)).has_value();
+    const bool is_answer = read_cm_record<cm_answer>(as_input(input)).has_value();
+    const bool is_refusal = read_cm_record<cm_refusal>(as_input(input)).has_value();
+    demand(is_request <= is_answer && is_answer <= is_refusal, "only their lengths differ");
+}
+
+samples cm_records() {
+    return {as_sample(bytes_of(cm_request{})), as_sample(bytes_of(cm_refusal{}))};
+}
+
+void feed_verbs_message(const std::string& input) {
+    const std::optional<verbs::message_header> header = verbs::read_header(as_input(input));
+    if (!header || (header->flags & verbs::message_header::last) == 0) return;
+    demand((header->flags & verbs::message_header::data) == 0, "a notice carries no data");
+    const byte_view body = as_input(input).subspan(sizeof *header);
+    const auto back = verbs::return_address::decode(body);
+    demand(std::ranges::equal(back.encode(), body), "an address is written as it was read");
+    feed_port_cards(as_sample(back.port));
+}
+
+samples verbs_messages() {
+    const bytes cards = write_cards(two_ports());
+    return {as_sample(bytes_of(verbs::message_header{verbs::message_header::last})) +
+            as_sample(verbs::return_address{{}, 5, cards}.encode())};
+}
+
 } // namespace
 
 std::vector<fuzz_target> peer_targets() {
     return {{"address_card", feed_address_card, address_cards, 500},
             {"port_cards", feed_port_cards, port_cards, 3000},
+            {"oob_listener", feed_oob_listener, oob_listeners, 1000},
+            {"cm_record", feed_cm_record, cm_records, 1000},
+            {"verbs_message", feed_verbs_message, verbs_messages, 1000},
             {"transfer_messages", feed_transfer_messages, transfer_messages, 400},
             {"ring", feed_ring, rings, 5000}};
 }
