@@ -47,6 +47,11 @@ bool connection::is_shortage(const std::exception& failure) noexcept {
 void connection::set_routes(std::vector<route> routes, const token& admission) noexcept {
     routes_ = std::move(routes);
     admission_ = admission;
+    if (!is_connected()) return;
+    // These ports and this manager are known to work.
+    std::ranges::stable_partition(routes_,
+                                  [&](const route& way) { return way.manager == manager_; });
+    for (route& way : routes_) way.needs_probe = false;
 }
 
 void connection::open() noexcept {
@@ -181,7 +186,7 @@ void connection::refused(refusal why) noexcept {
         if (why == refusal::closing) return fail({});
         if (why == refusal::given_up) return fail("the peer has given up on this rank");
         if (why == refusal::stranger) {
-            effort_.found_nobody = true;
+            effort_.found_nobody |= effort_.route == 0;
             return move_on("the listener there rejects the peer's token");
         }
         if (errand_ != errand::connect) return end_errand();
@@ -198,7 +203,7 @@ void connection::refused(refusal why) noexcept {
 
 void connection::found_nobody(const std::string& reason) noexcept {
     if (phase_ == phase::calling && errand_ == errand::leave) return end();
-    effort_.found_nobody |= phase_ == phase::calling;
+    effort_.found_nobody |= phase_ == phase::calling && effort_.route == 0;
     broken(reason);
 }
 

@@ -150,7 +150,11 @@ void cm_manager::link::send_request() {
     advance_to(IBV_QPS_INIT);
     const cm_request data{.limits = limits_, .request = request_.value()};
     rdma_conn_param asked = parameters(bytes_of(data));
-    check_errno(::rdma_connect(id_.get(), &asked), "sending the request");
+    if (::rdma_connect(id_.get(), &asked) != 0) {
+        // Soft-iWARP makes its TCP connection within the call.
+        if (errno == ECONNREFUSED) return events_->found_nobody("nothing listens there");
+        throw_errno("sending the request");
+    }
     awaits_answer_ = true;
     events_->sent();
 }

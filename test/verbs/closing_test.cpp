@@ -188,7 +188,7 @@ TEST(Refusals, OfEveryQueuePairEndInAnErrorThatCountsThem) {
 TEST(Refusals, MakeANeighbourCloseIdleConnections) {
     const guest_cgroup group;
     const temporary_folder folder;
-    const process neighbour{{{built("test/verbs/neighbour"), folder.path() / "ready", "6"}}};
+    const process neighbour{{{built("test/verbs/neighbour"), folder.path() / "ready", "4"}}};
     const queue_pair_watch watch;
     bare_job job{4, one_port()};
     ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder.path() / "ready"); }));

@@ -155,6 +155,17 @@ TEST(Fallback, WhenNothingConnectsEachManagerGivesItsReason) {
                 ContainsRegex("\n *ibcm: .*nothing listens.*\n *oob: .*refused.*\n *rdmacm: "));
 }
 
+TEST(Fallback, IsNotRepeatedWhenAConnectionOpensAgain) {
+    bare_job job{4, one_port({{"transport_verbs_max_connections", "2"}})};
+    misdirect(job[1], {"ibcm"});
+    for (const std::uint32_t peer : {1U, 2U, 3U, 1U}) {
+        const std::size_t before = job[peer].received_from(0);
+        job[0].post(job[peer], 1);
+        ASSERT_TRUE(job.run_until([&] { return job[peer].received_from(0) > before; }));
+    }
+    EXPECT_THAT(job[1].connections(), only("oob", 2));
+}
+
 // oob's listener.
 
 TEST(Oob, StrangersDisturbNothing) {
