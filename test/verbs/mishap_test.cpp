@@ -193,6 +193,7 @@ TEST(MidTransfer, APeerMayBeStoppedForLongerThanPacketsAreRepeated) {
     job.expect_nothing_lost();
 }
 
+/// Only on RoCE: between two addresses of one guest, iWARP's TCP does not cross the link.
 TEST(MidTransfer, AShortOutageLosesNothing) {
     transfers job{"1s"};
     job.begin_round();
