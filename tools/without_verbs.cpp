@@ -15,6 +15,7 @@ namespace {
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is that of every subcommand
 int run(const path_request& /*asked*/, runtime_options /*options*/) {
     refuse();
 }
