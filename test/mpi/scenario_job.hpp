@@ -49,7 +49,8 @@ inline std::vector<scenario_group> scenario_groups() {
              {"sizes", "datatypes", "send-modes", "persistent", "cancel", "mprobe", "collectives"}},
             {"Volume", {"alltoall", "alltoallv", "huge", "in-flight"}},
             {"Memory", {"remapped", "reallocated", "read-only", "file-backed", "fork"}},
-            {"OneSided", {"windows", "window-kinds", "accumulate", "atomics", "busy-target"}},
+            {"OneSided",
+             {"windows", "window-kinds", "dynamic-window", "accumulate", "atomics", "busy-target"}},
             {"Threads", {"threads", "window-threads"}},
             {"Timing", {"greet", "late-receiver", "early-finalize"}}};
 }

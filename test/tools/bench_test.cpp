@@ -12,7 +12,7 @@ class Bench : public installed_tree {};
 
 nlohmann::json figures_of(const outcome& result) {
     EXPECT_THAT(result, prints(_));
-    const auto found = nlohmann::json::parse(result.out);
+    auto found = nlohmann::json::parse(result.out);
     for (const char* const cost :
          {"connection_seconds", "atomic_seconds", "cache_hit_seconds", "cache_miss_seconds"}) {
         EXPECT_GT(found.at(cost), 0) << cost;

@@ -35,6 +35,7 @@ int main(int argc, char** argv) try {
         {"mprobe", matched_probes},
         {"collectives", nonblocking_collectives},
         {"window-kinds", window_kinds},
+        {"dynamic-window", dynamic_window},
         {"accumulate", accumulated_arrays},
         {"window-threads", threaded_windows},
         {"windows", fenced_windows},

@@ -36,6 +36,7 @@ void nonblocking_collectives(const world& job);
 // windows.cpp: one-sided communication
 void fenced_windows(const world& job);
 void window_kinds(const world& job);
+void dynamic_window(const world& job);
 void accumulated_arrays(const world& job);
 void threaded_windows(const world& job);
 void atomic_updates(const world& job);

@@ -108,8 +108,11 @@ void use_posted_window(const world& job) {
 
 void window_kinds(const world& job) {
     use_allocated_window(job, tight_limit + 64);
-    use_dynamic_window(job, tight_limit + 64);
     use_posted_window(job);
+}
+
+void dynamic_window(const world& job) {
+    use_dynamic_window(job, tight_limit + 64);
 }
 
 /// Every rank adds to the first half of rank 0's numbers, and to every other one of the rest.
@@ -153,6 +156,7 @@ void threaded_windows(const world& job) {
     const window shared{memory};
     MPI_Win_lock_all(0, shared.get());
     std::vector<std::jthread> running;
+    running.reserve(threads);
     for (std::size_t index = 0; index < threads; ++index) {
         running.emplace_back([&, index] {
             buffer data(share);
