@@ -79,7 +79,7 @@ TEST_F(SoftRoce, ThePlansFixedPartIsWithinATenthOfTheKernelsCount) {
             const std::size_t measured = kernel_count::now().total();
             fmt::print("{} for {} ranks: {} planned, {} measured\n", format_size(budget), ranks,
                        expected, measured);
-            EXPECT_NEAR(expected, measured, measured / 10);
+            EXPECT_NEAR(expected, measured, static_cast<double>(measured) / 10);
             EXPECT_LE(measured, budget);
         }
     }
