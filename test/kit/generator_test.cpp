@@ -127,7 +127,7 @@ TEST_F(EveryTemplate, APoolAMonitorAndAResolverServeAJob) {
         run_job("$RDMA",
                 "--mca transport verbs --mca mpool dnl --mca memory errno --mca "
                 "memory_host_reports 1 --mca path new --mca cpc ibcm",
-                "remapped");
+                "repeated reallocated");
     EXPECT_EQ(occurrences(stats, "cpc=ibcm:1 mpool=dnl memory=errno"), 2) << stats;
     EXPECT_THAT(shell("cd new; " + source("contrib/sim-fabric").string() + " -- ./check.sh"),
                 Field(&outcome::status, 0));
@@ -148,8 +148,8 @@ TEST_F(EveryTemplate, ALauncherPassesAndMakesARelease) {
 
 TEST_F(EveryTemplate, AManagerPassesOnIwarp) {
     install("cpc", "ranged");
-    const outcome result =
-        shell("cd ranged; " + source("contrib/rdma-vm").string() + " --driver siw -- ./check.sh");
+    const outcome result = shell("cd ranged; " + source("contrib/rdma-vm").string() +
+                                 " --cpus 1 --driver siw -- ./check.sh");
     EXPECT_EQ(result.status, 0) << result;
 }
 

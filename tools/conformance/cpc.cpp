@@ -216,8 +216,7 @@ public:
             if (it.caller.link) it.caller.calling([&] { it.caller.link->confirm(); });
         });
         // iWARP has no third leg.
-        const bool confirms = site_->port.address.kind != port_kind::iwarp;
-        await_step([&] { return it.listener.is_confirmed || !confirms; },
+        await_step([&] { return it.listener.is_confirmed || is_iwarp(); },
                    "confirmed() did not come");
 
         it.caller.word = 1;
@@ -245,6 +244,9 @@ public:
     void stop_listening() {
         locked([&] { listener_.reset(); });
     }
+
+    /// There the kernel makes a caller that leaves wait for the answer to its request.
+    [[nodiscard]] bool is_iwarp() const { return site_->port.address.kind == port_kind::iwarp; }
 
     bool defers_answers = false;
 
@@ -316,9 +318,10 @@ void hangs_up(const subject& tested) {
 void abandons(const subject& tested) {
     manager_trial it{tested};
     for (int pause = 0; pause < 8; ++pause) {
-        link_end& caller = it.call().caller;
+        handshake& begun = it.call();
+        if (it.is_iwarp()) it.await([&] { return begun.has_arrived; }, "a request did not arrive");
         std::this_thread::sleep_for(std::chrono::microseconds{(1 << pause) * 20});
-        it.locked([&] { caller.hang_up(); });
+        it.locked([&] { begun.caller.hang_up(); });
     }
     it.complete(it.call());
 }
@@ -330,12 +333,13 @@ void defers(const subject& tested) {
     handshake& impatient = it.call();
     it.await([&] { return patient.has_arrived && impatient.has_arrived; },
              "a request did not arrive");
-    it.locked([&] { impatient.caller.hang_up(); });
+    if (!it.is_iwarp()) it.locked([&] { impatient.caller.hang_up(); });
     std::this_thread::sleep_for(std::chrono::milliseconds{50});
     it.locked([&] {
         patient.listener.accept();
         impatient.listener.accept();
     });
+    if (it.is_iwarp()) it.locked([&] { impatient.caller.hang_up(); });
     it.complete(patient);
     it.await([&] { return impatient.listener.is_over; },
              "accepting a caller that had left did not fail");
