@@ -195,12 +195,17 @@ TEST(MidTransfer, APeerMayBeStoppedForLongerThanPacketsAreRepeated) {
 
 /// Only on RoCE: between two addresses of one guest, iWARP's TCP does not cross the link.
 TEST(MidTransfer, AShortOutageLosesNothing) {
-    transfers job{"1s"};
+    // Both ends are local, so without this the link drops every packet. Unlike cut_link(), it
+    // starts no process, which a busy machine could stretch into a long outage.
+    const auto let_packets_through = [](bool through) {
+        std::ofstream{"/proc/sys/net/ipv4/conf/all/accept_local"} << through;
+    };
+    ASSERT_TRUE(std::filesystem::exists("/sys/class/net/rdma1")) << "run it in rdma-vm --hosts 2";
+    transfers job{"2s"};
     job.begin_round();
-    {
-        const guest_change cut = cut_link();
-        job.expect_to_stall_for(1s);
-    }
+    let_packets_through(false);
+    job.expect_to_stall_for(1s);
+    let_packets_through(true);
     job.expect_nothing_lost();
 }
 
