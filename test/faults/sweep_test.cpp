@@ -33,7 +33,8 @@ public:
 
     std::string run() {
         injector::enter(phase::connection);
-        for (std::uint32_t from = 0; from < ranks_; ++from) send(from, (from + 1) % ranks_, 8);
+        for (std::uint32_t to = 1; to < ranks_; ++to) send(0, to, 8);
+        send(1, 0, 8);
 
         injector::enter(phase::transfer);
         for (const std::size_t length : {1_KiB, 80_KiB}) send(0, 1, length);
@@ -184,7 +185,8 @@ std::vector<workload> on_shared_memory() {
 
 std::vector<workload> on_roce() {
     return {job_with({{"transport", "verbs"}}), job_with({{"transport", "verbs"}, {"cpc", "oob"}}),
-            job_with({{"transport", "verbs"}, {"cpc", "rdmacm"}})};
+            job_with({{"transport", "verbs"}, {"cpc", "rdmacm"}}),
+            job_with({{"transport", "verbs"}, {"transport_verbs_max_connections", "2"}}, 4)};
 }
 
 TEST(SharedMemory, SurvivesEachCallFailingOnce) {
