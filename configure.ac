@@ -20,6 +20,7 @@ AC_ARG_ENABLE([embedded],
 AM_CONDITIONAL([EMBEDDED], [test "$enable_embedded" = yes])
 AM_COND_IF([EMBEDDED], [pkgincludedir=], [pkgincludedir='${includedir}/moor'])
 AC_SUBST([pkgincludedir])
+moor_enable_dlopen=$enable_dlopen # Libtool has its own use for that variable.
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [MOOR_MISSING([pkg-config], [pkgconf]) MOOR_REPORT_MISSING])
@@ -43,7 +44,7 @@ AC_ARG_ENABLE([dlopen],
   [AS_HELP_STRING([--disable-dlopen], [load no plug-ins; all components are built in])])
 MOOR_WANT([shared])
 MOOR_WANT_THAT([test "$enable_static" = no], [--enable-static])
-MOOR_WANT_THAT([test "$enable_dlopen" != no], [--disable-dlopen])
+MOOR_WANT_THAT([test "$moor_enable_dlopen" != no], [--disable-dlopen])
 MOOR_CONCLUDE([dlopen], [Loading of plug-ins])
 
 AC_ARG_ENABLE([tools], [AS_HELP_STRING([--disable-tools], [leave out the moor command])])
