@@ -49,8 +49,8 @@ void connection::set_routes(std::vector<route> routes, const token& admission) n
     admission_ = admission;
     if (!is_connected()) return;
     // These ports and this manager are known to work.
-    std::ranges::stable_partition(routes_,
-                                  [&](const route& way) { return way.manager == manager_; });
+    std::stable_partition(routes_.begin(), routes_.end(),
+                          [&](const route& way) { return way.manager == manager_; });
     for (route& way : routes_) way.needs_probe = false;
 }
 
