@@ -68,11 +68,6 @@ void btl::start() {
     hooks_.emplace(*context_);
     recipient& program = *this;
     messenger_.emplace(*context_, program, modex_resources(btl_component->btl_version));
-    // Without this flag ob1 takes a shorter way, but copies whatever finds no room at once.
-    // Shared memory nearly always has room.
-    if (const job_shape job = link().shape(); job.ranks_on_node == job.ranks) {
-        btl_flags &= ~std::uint32_t{MCA_BTL_FLAGS_SEND_INPLACE};
-    }
     crowded_ = is_crowded(link().shape());
 }
 

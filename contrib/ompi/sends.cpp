@@ -139,6 +139,7 @@ void send_descriptor::shed() noexcept {
 }
 
 void offer_sends(mca_btl_base_module_t& module) noexcept {
+    // Without SEND_INPLACE ob1 saves some 20 ns, but copies every message that has to wait.
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
     module.btl_eager_limit = eager_limit;
     module.btl_rndv_eager_limit = eager_limit;

@@ -34,7 +34,11 @@ void explain_absences(const address_card& card, const address_card& other, std::
 } // namespace
 
 directory::directory(context& owner, switchboard& board, const transport_resources& resources)
-    : owner_{owner}, board_{board}, self_{resources.job.self}, card_{resources.admission, {}, {}} {
+    : owner_{owner},
+      board_{board},
+      self_{resources.job.self},
+      spans_nodes_{resources.job.ranks_on_node < resources.job.ranks},
+      card_{resources.admission, {}, {}} {
     auto [chosen, rejected] = owner.select_all<transport>(resources);
     transports_ = std::move(chosen);
     card_.declined = std::move(rejected);
@@ -100,6 +104,11 @@ contact& directory::reach(transport& carrier, const peer_address& address, need 
 rma_domain* directory::likeliest_domain() noexcept {
     for (const auto& [name, known] : peers_) {
         if (rma_domain* const domain = known.state.way().domain()) return domain;
+    }
+    // Within one node, the first transport is taken to reach everyone.
+    for (const auto& each : transports_) {
+        if (rma_domain* const domain = each->nearest_domain()) return domain;
+        if (!spans_nodes_) break;
     }
     return nullptr;
 }

@@ -41,7 +41,7 @@ public:
         return way.user != nullptr ? *way.user : meet(way, carrier);
     }
 
-    /// Where to pin memory that any peer may use: in the domain of a peer that has one.
+    /// Where to pin memory that any peer may use: best in the domain of a peer that has one.
     rma_domain* likeliest_domain() noexcept;
 
     template <class Visitor>
@@ -65,6 +65,7 @@ private:
     context& owner_;
     switchboard& board_;
     process_name self_;
+    bool spans_nodes_;
     address_card card_;
     std::vector<std::unique_ptr<transport>> transports_; ///< In the order of card_.entries.
     std::unique_ptr<loopback> loopback_;

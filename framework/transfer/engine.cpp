@@ -13,6 +13,8 @@ using namespace std::chrono_literals;
 
 /// Messages taken from one transport before the others, and the program, get their turn.
 constexpr unsigned messages_per_turn = 32;
+/// A completion may start an operation that ends at once, and so on for ever.
+constexpr unsigned completions_per_turn = 256;
 /// Reading the clock costs more than a poll.
 constexpr std::uint64_t rounds_per_clock_reading = 64;
 
@@ -68,7 +70,10 @@ messenger::engine::~engine() {
 [[gnu::noinline]] unsigned messenger::engine::do_chores() noexcept {
     unsigned events = board_.busy.empty() ? 0 : advance_busy_peers();
     if (has_losses_ && poller_ == nullptr) report_losses();
-    for (; !board_.ended.empty(); ++events) board_.ended.complete_one(serial_);
+    for (unsigned turn = 0; turn < completions_per_turn && !board_.ended.empty();
+         ++turn, ++events) {
+        board_.ended.complete_one(serial_);
+    }
     return events;
 }
 

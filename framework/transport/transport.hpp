@@ -191,6 +191,9 @@ public:
     /// that peers who are never used cost no channel.
     [[nodiscard]] virtual bool can_reach_later(const peer_address& /*peer*/) const { return false; }
 
+    /// Where to pin memory for peers that are yet to be reached, or null if it pins none.
+    virtual rma_domain* nearest_domain() noexcept { return nullptr; }
+
     /// Does pending work and finds the next message, if any. The message stays valid until
     /// release(), which precedes the next poll(); any other call or handler may come between.
     virtual bool poll(arrival& next) noexcept = 0;

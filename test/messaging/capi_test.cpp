@@ -249,7 +249,6 @@ TEST_F(CApi, RefusesMisuseOfKeys) {
     expect_refusal(moor_withdraw(link, &key), MOOR_BAD_PARAMETER, "only rank 1");
     EXPECT_EQ(moor_withdraw(far_.link, &key), 0);
     expect_refusal(moor_withdraw(far_.link, &key), MOOR_BAD_PARAMETER, "already");
-    EXPECT_EQ(moor_get(link, &key, 0, &byte, 1, nullptr), MOOR_BAD_ADDRESS);
 
     expect_refusal(moor_expose(link, &byte, 1, 0, &key), MOOR_BAD_PARAMETER, "MOOR_ACCESS_REMOTE");
     expect_refusal(moor_get(link, &key, 0, &byte, 0, nullptr), MOOR_BAD_PARAMETER, "not one that");

@@ -56,6 +56,30 @@ TEST(Messages, ReachTheSenderItself) {
     expect_inbox(job[0], 0, sent);
 }
 
+TEST(Messages, ArriveWhileCompletionsKeepSending) {
+    struct repeater final : completion {
+        explicit repeater(rank& own) : sender{own} {}
+        void complete(status /*outcome*/) noexcept override {
+            if (!sender.inbox.empty()) return;
+            sender.link().send(sender.to(1), 0, {}, *this);
+            partner->link().progress(); // So that there is always room.
+        }
+        rank& sender;
+        rank* partner = nullptr;
+    };
+    local_job job{2};
+    job[1].keeps_letters = false;
+    job[0].post(1, {});
+    ASSERT_TRUE(job.run_until([&] { return job[1].received == 1; }));
+    repeater endless{job[0]};
+    endless.partner = &job[1];
+    endless.complete(status::success);
+    job[0].link().progress();
+    job[1].post(0, {});
+    EXPECT_TRUE(
+        job.run_until([&] { return job[0].link().progress() == 0 && !job[0].inbox.empty(); }));
+}
+
 TEST(Messages, CrossWhenAllRanksBeginAtOnce) {
     constexpr std::uint32_t size = 4;
     local_job job{size};

@@ -272,5 +272,38 @@ TEST(DeadPeer, EndsEveryOperationAndIsNamed) {
     EXPECT_TRUE(survivor.losses.contains(1));
 }
 
+TEST(DeadPeer, IsNamedWhileAnotherKeepsSending) {
+    doomed_peer victim;
+    rank survivor{{{0, 0}, 3, 3}, victim.cards, {}};
+    rank talker{{{0, 2}, 3, 3}, victim.cards, {}};
+    survivor.keeps_letters = false;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{2};
+    const auto talk_until = [&](const auto& done) {
+        while (!done() && std::chrono::steady_clock::now() < deadline) {
+            while (talker.link().try_send(talker.to(0), 0, {}, {})) {
+            }
+            talker.link().progress();
+            survivor.link().progress();
+        }
+        return done();
+    };
+    std::array<std::byte, 1> word{};
+    waiter greeting;
+    talker.post(0, {});
+    survivor.link().get(survivor.to(1), {}, word, greeting);
+    ASSERT_TRUE(talk_until([&] { return greeting.outcome && survivor.received > 1; }));
+
+    victim.signal(SIGKILL);
+    survivor.post(1, {});
+    EXPECT_TRUE(talk_until([&] { return survivor.losses.contains(1); }));
+}
+
+TEST(Exposure, BeforeAnyPeerIsDirectWhereItCanBe) {
+    local_job job{2};
+    const bytes memory(64_KiB);
+    const messenger::exposure exposed = job[0].link().expose(memory, access_rights::remote_read);
+    EXPECT_EQ(static_cast<bool>(exposed.key().direct), !job[0].link().always_copies(job[0].to(1)));
+}
+
 } // namespace
 } // namespace moor::test

@@ -53,11 +53,7 @@ public:
     }
 
     bool poll(arrival& next) noexcept override {
-        for (neighbour* const sender : senders_) {
-            if (sender->has_news()) return take_from(*sender, next);
-        }
-        if (last_addressed != nullptr || !ended_.empty()) use_idle_moment();
-        return false;
+        return ended_.empty() ? poll_rings(next) : poll_after_ends(next);
     }
 
     std::size_t poll_more(std::span<arrival> more) noexcept override {
@@ -76,6 +72,20 @@ private:
     /// After this many finds, the last sender goes to the back of the queue.
     static constexpr unsigned longest_burst = 16;
 
+    // The rare cases have functions of their own, which spares an idle poll its stack frame.
+    bool poll_rings(arrival& next) noexcept {
+        for (neighbour* const sender : senders_) {
+            if (sender->has_news()) return take_from(*sender, next);
+        }
+        if (last_addressed != nullptr) std::exchange(last_addressed, nullptr)->prepare_to_send();
+        return false;
+    }
+
+    [[gnu::noinline]] bool poll_after_ends(arrival& next) noexcept {
+        report_ended();
+        return poll_rings(next);
+    }
+
     bool take_from(neighbour& sender, arrival& next) noexcept {
         next.from = delivering_ = &sender;
         const ring_reader::result found = sender.incoming->ring.peek(next.label, next.data);
@@ -88,18 +98,8 @@ private:
     [[gnu::noinline]] bool end_turn(neighbour& sender, ring_reader::result found) noexcept {
         burst_ = 0;
         std::rotate(senders_.begin(), std::ranges::find(senders_, &sender) + 1, senders_.end());
-        if (found == ring_reader::result::damaged) {
-            end(sender, "its shared memory is damaged");
-            report_ended();
-        }
+        if (found == ring_reader::result::damaged) end(sender, "its shared memory is damaged");
         return found == ring_reader::result::message;
-    }
-
-    [[gnu::noinline]] void use_idle_moment() noexcept {
-        if (neighbour* const partner = std::exchange(last_addressed, nullptr)) {
-            partner->prepare_to_send();
-        }
-        if (!ended_.empty()) report_ended();
     }
 
     neighbour& neighbour_called(process_name name) override {

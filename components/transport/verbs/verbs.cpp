@@ -62,6 +62,8 @@ public:
         return way;
     }
 
+    rma_domain* nearest_domain() noexcept override { return commons_.nearest; }
+
     bool poll(arrival& next) noexcept override {
         turnover_->note_poll();
         if (std::exchange(commons_.awaits_connection, false)) connector_->hurry();
