@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -I$(top_builddir)/include -I$(top_srcdir) $(FMT_CFLAGS)
+AM_CPPFLAGS = -I$(top_builddir)/include -I$(top_srcdir) $(FMT_CFLAGS) $(VERBS_CFLAGS) $(RDMACM_CFLAGS)
 AM_CXXFLAGS = -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
 	-Wall -Wextra -Wconversion $(WERROR)
 
@@ -70,4 +70,4 @@ include/moor/.linked: Makefile $(nodist_pkginclude_HEADERS)
 	done && ln -rs $(nodist_pkginclude_HEADERS) $(@D)/ && touch $@
 
 clean-local:
-	rm -rf include manual
+	rm -rf include/moor manual

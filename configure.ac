@@ -65,7 +65,8 @@ MOOR_WITH([ompi], [Open MPI], [m4_include([contrib/ompi/configure.m4])])
 
 MOOR_COMPONENTS
 AM_CONDITIONAL([VERBS_BUILT_IN], [echo "$moor_built_in_wants" | grep -qw verbs])
-AM_COND_IF([VERBS_BUILT_IN], [], [AC_SUBST([MOOR_VERBS_LIBRARY], [-lmoor-verbs])])
+AM_COND_IF([VERBS_BUILT_IN], [],
+  [AM_COND_IF([WITH_VERBS], [AC_SUBST([MOOR_VERBS_LIBRARY], [-lmoor-verbs])])])
 
 # What moor.pc and the CMake package tell a program to link beside -lmoor.
 AS_IF([test "$enable_shared" = yes],

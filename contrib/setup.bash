@@ -60,7 +60,9 @@ configure_in() {
     mkdir -p "$build"
     # Autoconf refuses a second build of sources that are configured in place; a copy will do.
     if [[ -f $top/config.status ]]; then
-        sources=$build/sources
+        grep -qF 'S["WITH_TESTS_TRUE"]=""' "$top/config.status" ||
+            die "$top is configured without some of moor; run make distclean there first"
+        sources=$build/.moor-sources
         quietly make -C "$top" distdir distdir="$sources"
     fi
     [[ $(sed -n 's/^abs_top_srcdir = //p' "$build/Makefile" 2>/dev/null) -ef $sources ]] ||

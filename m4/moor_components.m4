@@ -14,7 +14,7 @@ AC_DEFUN([MOOR_COMPONENTS], [
   m4_include([components/all.m4])
   for moor_name in $moor_static $moor_left_out; do
     AS_CASE([" yes no$moor_known "], [*" $moor_name "* | *" $moor_name-"*], [],
-      [AC_MSG_ERROR([there is no framework or component $moor_name; these exist:$moor_known])])
+      [MOOR_REFUSE_OPTION([there is no framework or component $moor_name; these exist:$moor_known])])
   done
   AC_SUBST([MOOR_BUILT_INS])])
 

@@ -18,12 +18,16 @@ AC_DEFUN([MOOR_WANT], [
   MOOR_WANT_THAT([test -z "$moor_why_not_$1"], [$moor_why_not_$1])
   moor_libs="$moor_libs $moor_libs_$1" moor_wanted="$moor_wanted $1"])
 
+# MOOR_REFUSE_OPTION(MESSAGE)
+# An embedded copy is handed its host's options too, which may have the same names.
+AC_DEFUN([MOOR_REFUSE_OPTION], [AS_IF([test "$enable_embedded" != yes], [AC_MSG_ERROR([$1])])])
+
 # MOOR_WITH(PACKAGE, TITLE, CHECKS)
 # Uses the package if the checks allow. --with-PACKAGE insists, and --without-PACKAGE declines.
 AC_DEFUN([MOOR_WITH], [
   AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [build without $2 (default: use it if found)])])
   AS_CASE([$with_$1], [''|yes], [], [no], [moor_why_not=--without-$1],
-    [AC_MSG_ERROR([--with-$1 takes no value; add the folder of its .pc file to PKG_CONFIG_PATH])])
+    [MOOR_REFUSE_OPTION([--with-$1 takes no value; add the folder of its .pc file to PKG_CONFIG_PATH])])
   $3
   AS_IF([test "$with_$1" = yes && test -n "$moor_why_not"],
     [AC_MSG_ERROR([--with-$1 cannot be met: $moor_why_not])])

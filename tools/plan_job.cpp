@@ -1,4 +1,7 @@
 // moor plan --ranks: the queues and buffers of a job's ranks.
+#include <algorithm>
+#include <thread>
+
 #include <fmt/format.h>
 
 #include <moor/budget.hpp>
@@ -44,6 +47,9 @@ plan_summary plan_job(const plan_request& asked, context& owner) {
                     "give the job's size with --ranks, or plan for IPoIB with --ipoib, as in\n"
                     "  moor plan --budget 64m --ranks 512"};
     }
+    // The printed budget holds for every rank, so an automatic one assumes that they fill the node.
+    owner.budget().share_node_with(std::min(static_cast<unsigned>(*asked.ranks),
+                                            std::max(std::thread::hardware_concurrency(), 1U)));
     queue_demand demand{.budget = asked.budget ? asked.budget->bytes : owner.budget().limit(),
                         .peers = static_cast<std::size_t>(*asked.ranks) - 1};
     demand.obey(owner.read<queue_params>("transport_verbs_"));
