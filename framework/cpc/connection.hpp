@@ -124,6 +124,8 @@ public:
     [[nodiscard]] bool is_checking() const noexcept {
         return errand_ == errand::check && phase_ != phase::ended;
     }
+    /// Whether it is closing, and the peer has long had our last message without answering.
+    [[nodiscard]] bool awaits_silent_peer() const noexcept;
     /// During discard(): whether a packet of the peer's may still be on its way.
     [[nodiscard]] bool may_be_receiving() const noexcept {
         return phase_ != phase::calling && phase_ != phase::idle;
@@ -274,6 +276,7 @@ private:
         bool is_asked = false; ///< By either side.
         close_notice ours{};
         close_notice theirs{};
+        std::chrono::steady_clock::time_point probed_at{};
     };
     close_progress closing_;
 

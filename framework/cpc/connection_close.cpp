@@ -3,6 +3,7 @@
 // Each side sends its messages, then a notice that they were the last, and acknowledges the
 // other's. A side counts the connection as closed only once it has the peer's notice, and thus all
 // that came before it. Any other end is a failure, so no message is lost in silence.
+#include <algorithm>
 #include <utility>
 
 #include <moor/connection.hpp>
@@ -41,7 +42,12 @@ void connection::carry_on_closing() noexcept {
         wanted_ = false;
         enter(phase::closing);
     }
-    auto& [is_asked, ours, theirs] = closing_;
+    auto& [is_asked, ours, theirs, probed_at] = closing_;
+    if (awaits_silent_peer() && host_.now() - std::max(phase_began_, probed_at) > timeout_ / 10) {
+        // The peer is stopped or its node is dead; only a packet tells which.
+        probed_at = host_.now();
+        return guarded([&] { host_.probe(); });
+    }
     if (ours.is_last && theirs.is_last) {
         if (theirs.has_yours) return rest(true);
         if (host_.now() - phase_began_ > wait_for_hang_up && host_.has_delivered_all()) {
@@ -50,6 +56,11 @@ void connection::carry_on_closing() noexcept {
     }
     const close_notice due{!ours.is_last, theirs.is_last && !ours.has_yours};
     if ((due.is_last || due.has_yours) && host_.send_notice(due)) ours = {true, theirs.is_last};
+}
+
+bool connection::awaits_silent_peer() const noexcept {
+    return phase_ == phase::closing && closing_.ours.is_last && !closing_.theirs.is_last &&
+           host_.now() - phase_began_ > wait_for_hang_up;
 }
 
 /// `peer_is_done` if it will not even send an acknowledgement.

@@ -147,16 +147,20 @@ void seating::observe(time_point now) noexcept {
     }
 }
 
-/// Calls can hold every seat only if the adapter has turned out to have fewer than it seemed.
+/// Calls can hold every usable seat only if some are stuck, or the adapter has fewer than it
+/// seemed.
 void seating::withdraw_a_call(time_point now) noexcept {
     if (waiting_.empty()) return;
     const auto holds_call = [](const seat& each) { return each.holder->is_calling(); };
     const std::size_t callees = waiting_callees();
-    if (callees != 0 && calls() >= limit(now)) {
+    if (callees != 0 && calls() != 0 && calls() + stuck(now) >= limit(now)) {
         std::find_if(taken_.rbegin(), taken_.rend(), holds_call)->holder->withdraw();
     } else if (callees != waiting_.size() && calls() + 1 >= limit(now)) {
         const auto oldest = std::ranges::find_if(taken_, holds_call);
-        if (now - oldest->taken_at > patience_) oldest->holder->withdraw();
+        // A rank that is finishing has little time to tell all its peers.
+        const bool is_leaving = oldest->holder->errand_ == errand::leave;
+        if (now - oldest->taken_at > (is_leaving ? 10 * prompt_answer_ : patience_))
+            oldest->holder->withdraw();
     }
 }
 
@@ -199,14 +203,17 @@ void seating::close_for_those_waiting(time_point now) noexcept {
     }
 }
 
-/// Peers that are stopped in mid-handshake keep their seats, but never the last two.
-std::size_t seating::limit(time_point now) const noexcept {
-    const std::size_t stuck = count(taken_, [&](const seat& each) {
+std::size_t seating::stuck(time_point now) const noexcept {
+    return count(taken_, [&](const seat& each) {
         const connection& holder = *each.holder;
         return (holder.state() == phase::closing || holder.state() == phase::accepting) &&
                now - holder.phase_began_ > patience_;
     });
-    return std::min(std::max(seats_, stuck + fewest_seats),
+}
+
+/// Peers that are stopped in mid-handshake keep their seats, but never the last two.
+std::size_t seating::limit(time_point now) const noexcept {
+    return std::min(std::max(seats_, stuck(now) + fewest_seats),
                     now < granted_until_ ? granted_ : unlimited);
 }
 

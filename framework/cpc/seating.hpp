@@ -89,6 +89,7 @@ private:
     void learn_from_refusal(time_point now) noexcept;
     void take_seat(connection& holder, time_point now) noexcept;
 
+    [[nodiscard]] std::size_t stuck(time_point now) const noexcept;
     [[nodiscard]] std::size_t limit(time_point now) const noexcept;
     [[nodiscard]] std::size_t calls() const noexcept;
     [[nodiscard]] std::size_t waiting_callees() const noexcept;

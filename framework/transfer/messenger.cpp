@@ -60,12 +60,7 @@ endpoint& messenger::reach_rank(std::uint32_t rank) {
         throw error{status::bad_parameter,
                     fmt::format("there is no rank {} in a job of {}", rank, job.ranks)};
     }
-    const std::lock_guard lock{serial_};
-    const process_name name{job.self.job, rank};
-    contact* const known = engine_->peers().find(name);
-    return known != nullptr && known->state != nullptr
-               ? *known
-               : engine_->look_up(name, directory::need::now);
+    return reach({job.self.job, rank});
 }
 
 bool messenger::send(endpoint& to, message_tag tag, byte_view head, byte_view body,

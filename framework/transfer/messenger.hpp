@@ -155,7 +155,7 @@ public:
     /// Opens no connection. Throws each transport's reason if none reaches the peer. Its address
     /// may not be kept, so the first operation with the peer may look it up again, and throw too.
     endpoint& reach(process_name peer);
-    /// For a rank of this job that is about to be used. Its address is looked up once.
+    /// The same, for a rank of this job.
     endpoint& reach_rank(std::uint32_t rank);
 
     /// Sends `head` and `body` as one message, if there is room right now.

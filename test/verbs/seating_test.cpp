@@ -123,7 +123,9 @@ struct sim_channel final : cpc, connection_host {
                                       link_events& events) override;
     offer prepare(const local_port& /*unused*/) override;
     void discard() noexcept override;
-    void probe() override {}
+    void probe() override {
+        if (other->self.is_dead) self.at(now() + 1s, [this] { machine.broken("no answer"); });
+    }
     void catch_up() noexcept override;
     void set_alarm(std::optional<milliseconds> delay) override {
         self.set(alarm, delay, [this] { machine.alarm(); });
@@ -426,6 +428,15 @@ TEST_F(Closed, ACheckFindsADeadPeerButNotALiveOrAStoppedOne) {
     here.machine.check_on_peer();
     ASSERT_TRUE(job.world.run());
     EXPECT_THAT(here.failures, ElementsAre(HasSubstr("has died")));
+}
+
+TEST_F(Closed, ANodeThatDiesInMidCloseIsFound) {
+    job.send(0, 1);
+    job.ranks[1].stopped_until = job.world.now + 10 * timeout;
+    here.machine.close();
+    here.self.at(job.world.now + timeout, [&] { job.ranks[1].is_dead = true; });
+    ASSERT_TRUE(job.world.run());
+    EXPECT_THAT(here.failures, ElementsAre("no answer"));
 }
 
 TEST_F(Closed, APeerThatLeavesIsNoError) {

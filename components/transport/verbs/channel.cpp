@@ -108,7 +108,7 @@ std::uint32_t verbs_channel::flags_due() const noexcept {
 
 /// Returns false if something is due and there is no room for it.
 bool verbs_channel::send_control() noexcept {
-    if (!is_open()) return true;
+    if (!(says_goodbye_ ? may_say_goodbye() : is_open())) return true;
     const std::uint32_t flags = flags_due();
     if (flags == 0 && (finishing_ || !owes_many_credits())) return true;
     std::byte* const buffer = queue_pair_->buffer_for(sizeof(message_header), urgency::control);

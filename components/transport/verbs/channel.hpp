@@ -96,11 +96,16 @@ private:
     [[nodiscard]] bool is_open() const noexcept {
         return connection_.state() == connection::phase::established && fault_ == nullptr;
     }
+    /// A peer that was stopped in mid-close finds the goodbye when it goes on.
+    [[nodiscard]] bool may_say_goodbye() const noexcept {
+        return is_open() || (fault_ == nullptr && connection_.awaits_silent_peer());
+    }
     [[nodiscard]] bool has_said_goodbye() const noexcept {
         return says_goodbye_ && wanted_flags_ == 0;
     }
     [[nodiscard]] bool owes_many_credits() const noexcept {
-        return 2 * owed_ > granted_ && !held_back_;
+        // The second follows from the first, unless the grant has shrunk since those arrived.
+        return 2 * owed_ > granted_ && 2 * unreleased_ < granted_ && !held_back_;
     }
 
     channel_commons& commons_;

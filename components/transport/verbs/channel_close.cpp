@@ -9,7 +9,7 @@ namespace moor::verbs {
 bool verbs_channel::close() noexcept {
     finishing_ = true;
     connection_.leave();
-    if (is_open() && !std::exchange(says_goodbye_, true)) {
+    if (may_say_goodbye() && !std::exchange(says_goodbye_, true)) {
         wanted_flags_ = message_header::goodbye;
         if (!send_control()) mark_due();
     }

@@ -71,7 +71,7 @@ void verbs_channel::discard() noexcept {
 }
 
 void verbs_channel::probe() {
-    watch_probe(false);
+    if (!adapter_->is_iwarp()) watch_probe(false); // Which has no packet for this.
 }
 
 /// The program may not be polling, and a completion of a send wakes nobody.

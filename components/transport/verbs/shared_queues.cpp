@@ -139,9 +139,10 @@ std::unique_ptr<queue_pair> shared_queues::create_queue_pair() {
 void shared_queues::restock() {
     if (!spare_.empty() || prepaid_ == 0) return;
     completion_queue& completions = completions_for_queue_pair();
-    if (queue_pair::handle made{request_queue_pair(completions)}) {
-        spare_.push_back(adopt(std::move(made), completions, {}));
-    }
+    queue_pair::handle made;
+    // Not while a neighbour is renewing one of its own.
+    owner_.budget().while_neighbours_wait([&] { made.reset(request_queue_pair(completions)); });
+    if (made) spare_.push_back(adopt(std::move(made), completions, {}));
 }
 
 queue_pair& shared_queues::lend_queue_pair(verbs_channel& user) {
