@@ -88,6 +88,9 @@ environment_changes job_environment(const handover& settings) {
     changes["OMPI_MCA_pml"] = "ob1";
     changes["OMPI_MCA_btl"] = "self,moor";
     changes["OMPI_MCA_osc_rdma_btls"] = "moor";
+    // Debian leaves out osc/pt2pt, which 4.1 needs for dynamic windows across nodes.
+    if (MOOR_OMPI_MAJOR < 5 && ::secure_getenv("OMPI_MCA_osc") == nullptr)
+        changes["OMPI_MCA_osc"] = "^ucx";
     return changes;
 }
 

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "contrib/ompi/dynamic_windows.hpp"
 #include "contrib/ompi/launcher_help.hpp"
 #include "contrib/ompi/modex.hpp"
 #include "contrib/ompi/settings.hpp"
@@ -68,7 +69,9 @@ void btl::start() {
     hooks_.emplace(*context_);
     recipient& program = *this;
     messenger_.emplace(*context_, program, modex_resources(btl_component->btl_version));
-    crowded_ = is_crowded(link().shape());
+    const job_shape job = link().shape();
+    crowded_ = is_crowded(job);
+    if (job.ranks_on_node < job.ranks) keep_dynamic_windows_from_osc_rdma();
 }
 
 void btl::offer_endpoints() {

@@ -127,9 +127,11 @@ protected:
 };
 
 TEST_F(TwoNodes, MixSharedMemoryAndVerbs) {
-    EXPECT_THAT(run_healthy(spread(scenario_job({"greet", "alltoallv", "remapped", "atomics"}, 4)),
-                            "shm,verbs"),
-                Each(pins_at_most(2_MiB)));
+    EXPECT_THAT(
+        run_healthy(spread(scenario_job(
+                        {"greet", "alltoallv", "remapped", "atomics", "dynamic-window"}, 4)),
+                    "shm,verbs"),
+        Each(pins_at_most(2_MiB)));
 }
 
 TEST_F(TwoNodes, GetSettingsFromTheCommandLineAndTheEnvironment) {
@@ -143,8 +145,6 @@ class SlowTwoNodes : public TwoNodes, public WithParamInterface<scenario_group> 
 TEST_P(SlowTwoNodes, RunEveryScenario) {
     words scenarios = GetParam().scenarios;
     scenarios.insert(scenarios.begin(), "greet"); // So that every rank uses both transports.
-    // Across nodes, Open MPI 4.1.4's osc/rdma waits for a lock that it holds itself.
-    std::erase(scenarios, "dynamic-window");
     EXPECT_THAT(run_healthy(spread(scenario_job(scenarios, 4)), "shm,verbs"),
                 Each(pins_at_most(2_MiB)));
 }
