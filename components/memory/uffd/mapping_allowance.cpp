@@ -1,5 +1,6 @@
 #include "components/memory/uffd/mapping_allowance.hpp"
 
+#include <algorithm>
 #include <fstream>
 
 #include "components/memory/uffd/memory_map.hpp"
@@ -18,7 +19,7 @@ std::size_t max_map_count() {
 mapping_allowance::mapping_allowance() : most_{max_map_count() / 16} {}
 
 bool mapping_allowance::has_room() {
-    if (counted_.iterative_size() >= most_ && may_have_shrunk_) recount();
+    if (counted_.iterative_size() >= std::min(recount_at_, most_) && may_have_shrunk_) recount();
     return counted_.iterative_size() < most_;
 }
 
@@ -41,6 +42,7 @@ void mapping_allowance::recount() {
     next_recount_ = start + 20 * (std::chrono::steady_clock::now() - start);
     if (!complete) return;
     counted_.swap(live);
+    recount_at_ = std::max(first_recount, 2 * counted_.iterative_size());
     may_have_shrunk_ = false;
 }
 

@@ -25,10 +25,13 @@ public:
 private:
     using mapping_set = boost::icl::separate_interval_set<std::uintptr_t>;
 
+    static constexpr std::size_t first_recount = 256;
+
     void recount();
 
     std::size_t most_;
-    mapping_set counted_; ///< Some may be gone.
+    mapping_set counted_;                    ///< Some may be gone.
+    std::size_t recount_at_ = first_recount; ///< Keeps the set in proportion to the live mappings.
     bool may_have_shrunk_ = false;
     std::chrono::steady_clock::time_point next_recount_;
 };
