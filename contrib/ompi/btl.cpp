@@ -69,9 +69,7 @@ void btl::start() {
     hooks_.emplace(*context_);
     recipient& program = *this;
     messenger_.emplace(*context_, program, modex_resources(btl_component->btl_version));
-    const job_shape job = link().shape();
-    crowded_ = is_crowded(job);
-    if (job.ranks_on_node < job.ranks) keep_dynamic_windows_from_osc_rdma();
+    crowded_ = is_crowded(link().shape());
 }
 
 void btl::offer_endpoints() {
@@ -97,7 +95,11 @@ void btl::offer_endpoints() {
                             mca_btl_base_module_error_cb_fn_t report) -> int {
         btl& self = of(module);
         self.report_error_ = report;
-        if (!self.has_started()) self.end_job(self.doom_reason_.c_str());
+        if (!self.has_started()) {
+            self.end_job(self.doom_reason_.c_str());
+        } else if (const job_shape job = self.link().shape(); job.ranks_on_node < job.ranks) {
+            keep_dynamic_windows_from_osc_rdma(); // Only now is osc open.
+        }
         return OPAL_SUCCESS;
     };
 }

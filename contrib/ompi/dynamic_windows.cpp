@@ -31,6 +31,7 @@ int query(ompi_win_t* window, void** base, std::size_t size, int unit, ompi_comm
 
 void keep_dynamic_windows_from_osc_rdma() noexcept {
     if (OPAL_MAJOR_VERSION >= 5 || &ompi_osc_base_framework == nullptr) return;
+    if (!mca_base_framework_is_open(&ompi_osc_base_framework)) return;
     opal_list_t& opened = ompi_osc_base_framework.framework_components;
     for (opal_list_item_t* item = opal_list_get_first(&opened); item != opal_list_get_end(&opened);
          item = opal_list_get_next(item)) {

@@ -44,7 +44,7 @@ TEST_F(Doctor, TellsProblemsFromWarnings) {
         return moor({"doctor", "--mca", name, value});
     };
     EXPECT_THAT(with("statz", "1"), reports(0, "Did you mean stats?", "warning"));
-    EXPECT_THAT(with("node_directory", "/absent"), reports(0, "warning Cannot write"));
+    EXPECT_THAT(with("node_directory", "/absent"), reports(0, "cannot write in"));
     EXPECT_THAT(with("memory", "host"), reports(0, "No memory monitor works"));
     EXPECT_THAT(with("cpc", "obb"), reports(1, "Did you mean oob?"));
     EXPECT_THAT(with("transport", "^shm,verbs"), reports(1, "problem No transport starts"));
