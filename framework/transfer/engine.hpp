@@ -34,6 +34,7 @@ public:
     /// May do so too, on the peer's first use.
     peer& state_of(const endpoint& known) {
         peer* const state = static_cast<const contact&>(known).state;
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): need::now gives it a state
         return state != nullptr ? *state : *look_up(known.name(), directory::need::now).state;
     }
 

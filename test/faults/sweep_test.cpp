@@ -20,8 +20,9 @@ using namespace std::chrono_literals;
 using clock = std::chrono::steady_clock;
 
 void put_new_pages_under(std::span<std::byte> memory) {
-    ::mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    // If this is the call that is made to fail, the old pages stay.
+    static_cast<void>(::mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
 }
 
 /// A job that uses every kind of operation. Each must end with the right bytes, or else its rank

@@ -141,6 +141,7 @@ std::span<const rule> rules_of(const std::string& framework) {
         {"path", path_rules}, {"rte", rte_rules},       {"transport", transport_rules}};
     if (const auto found = suites.find(framework); found != suites.end()) return found->second();
     std::vector<std::string_view> known;
+    known.reserve(suites.size());
     for (const auto& each : suites) known.push_back(each.first);
     throw error{status::bad_parameter, fmt::format("there is no framework {:?}; these exist: {}",
                                                    framework, fmt::join(known, ", "))};

@@ -16,7 +16,7 @@ constexpr std::size_t buffer_pages = 16;
 
 /// A monitor that starts without the program's promise gets no help from the program.
 subject with_promise_if_needed(const subject& tested) {
-    const subject unaided = tested.with("memory_host_reports", "false");
+    subject unaided = tested.with("memory_host_reports", "false");
     context probe{unaided.options};
     try {
         tested.make<memory_monitor>(probe, monitor_resources{false});

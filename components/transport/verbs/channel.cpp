@@ -161,7 +161,7 @@ void verbs_channel::note_last_credit() noexcept {
         std::min(2U * granted_, adapter_->queues()->plan().credits.most));
     try {
         widen_inbox(wanted);
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
         return;
     }
     if (wanted <= granted_ || !adapter_->raise_credits(granted_, wanted)) return;
