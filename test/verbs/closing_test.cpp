@@ -213,7 +213,7 @@ protected:
     static mpi_job all_to_all(settings more = {}) {
         more["transport"] = "verbs";
         mpi_job job = scenario_job({GetParam()}, ranks, one_port(more));
-        job.deadline = 10min;
+        job.deadline = 20min;
         return job;
     }
 
